@@ -1,0 +1,35 @@
+# What gradfold needs, loosely. linux-64 uses the lock beside this file; `containers/lock` renews it.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - fenics-dolfinx=0.11
+  - mpich
+  - mpi4py
+  - petsc4py
+  - c-compiler
+  - libblas=*=*openblas
+  - pytorch-cpu
+  - numpy
+  - scipy
+  - meshio
+  - h5py
+  - pydantic
+  - typer
+  - rich
+  - pandas
+  - matplotlib-base
+  - jinja2
+  - threadpoolctl
+  - psutil
+  - scikit-learn
+  - onnx
+  - onnxruntime
+  - pip
+  - setuptools
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - ruff
+  - mypy

@@ -1,0 +1,33 @@
+"""Parametrised PDEs in dolfinx, and their gradients by the adjoint method.
+
+Names load on first use, so that mesh files and problem settings can be read without dolfinx.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .block import thermal_block
+    from .errors import SolveError
+    from .model import AdjointModel
+    from .outputs import PointValue, SmoothMax
+    from .problem import Field, Problem, TimeStepping
+
+__all__ = [
+    "AdjointModel",
+    "Field",
+    "PointValue",
+    "Problem",
+    "SmoothMax",
+    "SolveError",
+    "TimeStepping",
+    "thermal_block",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        for module in ("errors", "problem", "outputs", "model", "block"):
+            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+                return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,128 @@
+"""A `Problem` made callable."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array
+from .condensation import condense
+from .equations import Equations, Solution, solve_with_adjoint
+from .errors import SolveError
+from .expansion import AffineSystem, NotAffine, expand
+from .general import GeneralEquations
+from .problem import Problem
+from .tuned import TunedEquations
+
+
+class AdjointModel:
+    """x → outputs and their Jacobian, by one solve and one adjoint solve an output.
+
+    Forms, matrices and solvers are built once. Where the problem is linear and affine in its
+    inputs, its matrices are assembled once too; `tuned=False` forgoes that. Every method is
+    collective on the mesh's communicator.
+
+    >>> from gradfold.pde import thermal_block
+    >>> y, jac = thermal_block(blocks=(1, 2), cells_per_block=2).evaluate([[1.0, 2.0]])
+    >>> y.round(6).tolist(), jac.round(6).tolist()
+    ([[0.75]], [[[-0.5, -0.125]]])
+    """
+
+    def __init__(self, problem: Problem, tuned: bool = True) -> None:
+        self.problem = problem
+        self.general = GeneralEquations(problem)
+        self.input_sizes = self.general.parameters.sizes
+        self.output_names = tuple(problem.outputs)
+        self.limits = problem.limits
+        spans = [problem.limits.get(name, (-np.inf, np.inf)) for name in self.input_sizes]
+        self._low, self._high = np.repeat(spans, list(self.input_sizes.values()), axis=0).T
+        self._tuned = tuned
+
+    @cached_property
+    def _expansion(self) -> AffineSystem | NotAffine:
+        try:
+            return expand(self.general)
+        except NotAffine as reason:
+            return reason
+
+    def affine_system(self) -> AffineSystem:
+        """Raises `NotAffine`, with the reason."""
+        if isinstance(self._expansion, NotAffine):
+            raise self._expansion
+        return self._expansion
+
+    @cached_property
+    def _whole(self) -> GeneralEquations | TunedEquations:
+        """The fastest equations that keep every unknown."""
+        # Multigrid on an elastic body needs whole nodes, which the free unknowns may not be.
+        if not self._tuned or self.general.rigid_modes is not None:
+            return self.general
+        if isinstance(self._expansion, NotAffine):
+            return self.general
+        return TunedEquations(self._expansion, self.general)
+
+    @cached_property
+    def _fastest(self) -> Equations:
+        if isinstance(self._whole, TunedEquations) and not self.general.iterative:
+            condensed = condense(self._whole.system)
+            if condensed is not self._whole.system:
+                return TunedEquations(condensed, self.general)
+        return self._whole
+
+    @property
+    def path(self) -> str:
+        """How a solve is done: "general", "affine" or "condensed"."""
+        if self._fastest is self.general:
+            return "general"
+        return "affine" if self._fastest is self._whole else "condensed"
+
+    @property
+    def unknowns(self) -> int:
+        return int(self.general.pattern.shape[1])
+
+    def evaluate(self, x: ArrayLike) -> tuple[Array, Array]:
+        """For x of shape (n, d), the outputs (n, q) and their Jacobians (n, q, d).
+
+        Raises `ValueError` for inputs outside the problem's limits, `SolveError` if a solve fails.
+        """
+        rows = self._checked(x)
+        values = np.empty((len(rows), len(self.output_names)))
+        jacobians = np.empty((*values.shape, rows.shape[1]))
+        for i, row in enumerate(rows):
+            try:
+                values[i], jacobians[i], *_ = _solve(self._fastest, row)
+            except SolveError as error:
+                raise SolveError(f"row {i}: {error}" if len(rows) > 1 else str(error)) from None
+        return values, jacobians
+
+    def solve(self, x: ArrayLike) -> Solution:
+        """One point, with the state and the adjoints on this rank's own dofs."""
+        (row,) = self._checked(x)
+        solution = _solve(self._whole, row)
+        if isinstance(self._whole, GeneralEquations):
+            return solution._replace(state=solution.state[: self.general.owned])
+        adjoints = np.zeros((len(solution.values), self.general.owned))
+        adjoints[:, self._whole.system.free] = solution.adjoints
+        return solution._replace(state=self._whole.whole(solution.state), adjoints=adjoints)
+
+    def _checked(self, x: ArrayLike) -> Array:
+        rows: Any = np.array(x, dtype=float, ndmin=2, order="C")
+        if rows.ndim != 2 or rows.shape[1] != len(self._low):
+            raise ValueError(f"x has shape {np.shape(x)}, expected (n, {len(self._low)}).")
+        inside = (rows > self._low) & (rows < self._high)
+        if not inside.all():
+            row, column = np.argwhere(~inside)[0]
+            name = np.repeat(list(self.input_sizes), list(self.input_sizes.values()))[column]
+            raise ValueError(
+                f"row {row}, column {column}: {name} is {rows[row, column]:g}, expected a number "
+                f"strictly between {self._low[column]:g} and {self._high[column]:g}."
+            )
+        return np.asarray(rows)
+
+
+def _solve(equations: Equations, x: Array) -> Solution:
+    solution = solve_with_adjoint(equations, x)
+    if not np.isfinite(solution.values.sum() + solution.jacobian.sum()):
+        raise SolveError("an output or its gradient is not finite")
+    return solution

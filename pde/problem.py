@@ -1,0 +1,84 @@
+"""A parametrised PDE, as the user states it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    import ufl
+    from dolfinx import fem
+
+    from .outputs import PointValue, SmoothMax
+
+Solver = Literal["auto", "direct", "iterative"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A coefficient that is linear in its inputs z: dofs = dofs as given + modes @ z.
+
+    `modes` is dense or sparse, with a row for each local dof (ghosts too) and a column for
+    each input.
+    """
+
+    function: fem.Function
+    modes: Any
+
+
+@dataclass(frozen=True)
+class TimeStepping:
+    """Makes the residual one time step, from `previous` to the state. Outputs are read at the end.
+
+    `initial` is a Constant (it may be a parameter) or a Function. If the forms depend on time,
+    give its Constant as `time`: it is set to the end of each step, a multiple of `step_size`.
+    """
+
+    previous: fem.Function
+    steps: int
+    initial: fem.Constant | fem.Function
+    time: fem.Constant | None = None
+    step_size: float = 1.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Find the state u with residual(u; v) = 0 for all v, then read the outputs.
+
+    Attributes:
+        residual: a UFL form, linear in its test function.
+        state: the unknown. Its values at construction start every Newton iteration.
+        parameters: the inputs, by name. A Constant gives one input for each of its components,
+            and may be the value of a boundary condition.
+        outputs: by name, a scalar UFL form, a `PointValue` or a `SmoothMax`.
+        bcs: dolfinx Dirichlet conditions.
+        limits: for a parameter, the open interval in which the problem makes sense.
+        stepping: makes the problem transient.
+        solver: "auto" is direct, except for large 3D problems.
+    """
+
+    residual: ufl.Form
+    state: fem.Function
+    parameters: Mapping[str, fem.Constant | Field]
+    outputs: Mapping[str, ufl.Form | PointValue | SmoothMax]
+    bcs: Sequence[fem.DirichletBC] = ()
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    stepping: TimeStepping | None = None
+    solver: Solver = "auto"
+
+    def __post_init__(self) -> None:
+        if (count := len(self.residual.arguments())) != 1:
+            raise ValueError(
+                f"the residual has {count} arguments, expected a test function alone. "
+                "Write it with the state, not with a TrialFunction."
+            )
+        if self.state not in self.residual.coefficients():
+            raise ValueError("the state does not appear in the residual; it must be the unknown.")
+        if not self.parameters or not self.outputs:
+            raise ValueError("a problem needs at least one parameter and one output.")
+
+    @property
+    def states(self) -> list[fem.Function]:
+        """The state, then that of the step before if there is one."""
+        return [self.state, self.stepping.previous] if self.stepping else [self.state]
