@@ -1,0 +1,82 @@
+"""Fields at the nodes of the mesh, as plain arrays for viewers and for field surrogates."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import ufl
+from dolfinx import cpp, fem
+from scipy import sparse
+
+from .arrays import Array, Indices
+from .forms import compile_form, derivative
+from .model import AdjointModel
+from .problem import Field
+
+_MESHIO_NAMES = {"interval": "line", "quadrilateral": "quad", "tetrahedron": "tetra"}
+
+
+class Nodes:
+    """The mesh of a model that runs on one rank, and its functions' values on that mesh."""
+
+    def __init__(self, model: AdjointModel) -> None:
+        self._model = model
+        self._mesh = mesh = model.general.space.mesh
+        self._cell_nodes = np.asarray(mesh.geometry.dofmaps[0])
+        count, name = self._cell_nodes.shape[1], mesh.topology.cell_name()
+        curved = mesh.ufl_domain().ufl_coordinate_element().embedded_subdegree > 1
+        self.cell_type = _MESHIO_NAMES.get(name, name) + (str(count) if curved else "")
+        self.cells: Indices = self._cell_nodes[:, np.argsort(cpp.io.perm_vtk(mesh.topology.cell_type, count))]
+        self.points: Array = np.array(mesh.geometry.x)
+        self.name = "state" if model.problem.state.name == "f" else str(model.problem.state.name)
+
+    @cached_property
+    def _hosts(self) -> Indices:
+        hosts = np.zeros(len(self.points), dtype=np.int32)
+        hosts[self._cell_nodes] = np.arange(len(self._cell_nodes))[:, None]
+        return hosts
+
+    def values(self, dofs: Array) -> Array:
+        """(nodes, components), for a function of the state's space with these dofs."""
+        function = fem.Function(self._model.general.space)
+        function.x.array[:] = dofs
+        parts = [part.collapse() for part in function.split()] if function.ufl_element().is_mixed else [function]
+        return np.hstack([part.eval(self.points, self._hosts).reshape(len(self.points), -1) for part in parts])
+
+    def sensitivity(self, x: Array, name: str, state: Array, adjoint: Array) -> Array:
+        """Where in a steady problem's equation a parameter acts: −λ·∂F/∂p per volume, by cell.
+
+        For a `Field` this is the derivative by its value in that cell alone.
+        """
+        general, parameter = self._model.general, self._model.problem.parameters[name]
+        general.parameters.set(x)
+        general.load(state, state)
+        multiplier = fem.Function(general.space)
+        multiplier.x.array[:] = adjoint
+        cellwise = fem.functionspace(self._mesh, ("DG", 0))
+        bump = fem.Function(cellwise)
+        coefficient: Any = parameter.function if isinstance(parameter, Field) else parameter
+        shifted = coefficient + bump * ufl.as_tensor(np.ones(coefficient.ufl_shape).tolist())
+        form = derivative(ufl.replace(ufl.action(general.residual, multiplier), {coefficient: shifted}), bump)
+        if form.empty():
+            return np.zeros(len(self.cells))
+        volumes = fem.assemble_vector(compile_form(ufl.TestFunction(cellwise) * ufl.dx)).array
+        density = -fem.assemble_vector(compile_form(form)).array / volumes
+        return np.asarray(density[cellwise.dofmap.list[:, 0]])
+
+    def regions(self) -> Any:
+        """Sparse (cells, inputs): where an input is the coefficient of a region, its cells."""
+        columns = []
+        for name, parameter in self._model.problem.parameters.items():
+            block = sparse.lil_array((len(self.cells), self._model.input_sizes[name]))
+            if isinstance(parameter, Field):
+                dofmap = parameter.function.function_space.dofmap
+                if dofmap.list.shape[1] == dofmap.bs == 1 and sparse.issparse(parameter.modes):
+                    block = sparse.csr_array(parameter.modes)[dofmap.list[:, 0]]
+            else:
+                for integral in self._model.general.residual.integrals_by_type("cell"):
+                    listed = integral.subdomain_data()
+                    if isinstance(listed, list) and parameter in ufl.Form([integral]).constants():
+                        block[dict(listed)[integral.subdomain_id()], 0] = 1.0
+            columns.append(block)
+        return sparse.hstack(columns, format="csr")

@@ -1,0 +1,172 @@
+"""A mesh as plain arrays, with named groups. Needs no dolfinx."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .arrays import Array, Indices, row_keys
+from .errors import unknown
+from .settings import Selection
+
+
+class CellShape(NamedTuple):
+    name: str  # dolfinx's
+    dimension: int
+    corners: int
+    facets: list[tuple[int, ...]]
+
+
+_HEXAHEDRON_FACES = [(0, 1, 2, 3), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)]
+# By meshio's name without its node count. Corners come first, in VTK's order.
+SHAPES = {
+    "vertex": CellShape("point", 0, 1, []),
+    "line": CellShape("interval", 1, 2, [(0,), (1,)]),
+    "triangle": CellShape("triangle", 2, 3, [*combinations(range(3), 2)]),
+    "quad": CellShape("quadrilateral", 2, 4, [(0, 1), (1, 2), (2, 3), (3, 0)]),
+    "tetra": CellShape("tetrahedron", 3, 4, [*combinations(range(4), 3)]),
+    "hexahedron": CellShape("hexahedron", 3, 8, [*_HEXAHEDRON_FACES]),
+}
+
+
+class Group(NamedTuple):
+    """Cells, facets, edges or points, each as a row of its corners."""
+
+    dimension: int
+    corners: Indices
+    number: int | None = None
+
+
+@dataclass(frozen=True)
+class MeshData:
+    points: Array
+    cell_type: str  # meshio's
+    cells: Indices
+    groups: Mapping[tuple[str, int], Group] = field(default_factory=dict)  # by name and dimension
+    selections: Mapping[str, Selection | list[Selection]] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> CellShape:
+        return SHAPES[self.cell_type.rstrip("0123456789")]
+
+    @property
+    def dimension(self) -> int:
+        return self.shape.dimension
+
+    @property
+    def corners(self) -> Indices:
+        return self.cells[:, : self.shape.corners]
+
+    @cached_property
+    def exterior(self) -> Indices:
+        """The facets that belong to one cell only."""
+        facets = self.cells[:, self.shape.facets].reshape(-1, len(self.shape.facets[0]))
+        _, first, count = np.unique(row_keys(facets), return_index=True, return_counts=True)
+        return np.asarray(facets[first[count == 1]])
+
+    @cached_property
+    def parts(self) -> Indices:
+        """For each point, which connected piece of the mesh it lies in."""
+        links = (self.cells[:, :1].repeat(self.cells.shape[1]), self.cells.ravel())
+        graph = sparse.coo_array((np.ones(self.cells.size), links), shape=[len(self.points)] * 2)
+        return np.asarray(connected_components(graph, directed=False)[1])
+
+    def with_selections(self, selections: Mapping[str, Selection | list[Selection]]) -> "MeshData":
+        for name in selections.keys() & {name for name, _ in self.groups}:
+            raise ValueError(f"the mesh already has a group {name!r}. Give yours another name.")
+        return replace(self, selections=selections)
+
+    def region(self, name: str) -> Group:
+        return self._find(name, "region", [self.dimension])
+
+    def boundary(self, name: str) -> Group:
+        return self._find(name, "boundary", [*reversed(range(self.dimension))])
+
+    def group(self, name: str) -> Group:
+        return self._find(name, "group", [self.dimension, self.dimension - 1])
+
+    def _find(self, name: str, what: str, dimensions: list[int]) -> Group:
+        builtin = {
+            ("all", self.dimension): Group(self.dimension, self.corners),
+            ("boundary", self.dimension - 1): Group(self.dimension - 1, self.exterior),
+        }
+        groups = {key: g for key, g in (builtin | dict(self.groups)).items() if key[1] in dimensions}
+        if name in self.selections:
+            return self._select(name, dimensions)
+        found = [g for (label, _), g in groups.items() if name == label]
+        found = found or [g for g in groups.values() if name == str(g.number)]
+        if len(found) > 1 and what == "group":
+            raise ValueError(
+                f"{name!r} is both a region and a boundary of the mesh. Name them in the mesh, "
+                "or select the one you mean under [problem.groups]."
+            )
+        if not found:
+            raise unknown(what, name, [*(label for label, _ in groups), *self.selections])
+        return max(found, key=lambda group: group.dimension)
+
+    def _select(self, name: str, dimensions: list[int]) -> Group:
+        """Cells by their centres; facets, or failing that points, by all their corners."""
+        given = self.selections[name]
+        selections = given if isinstance(given, list) else [given]
+        flat = all(s.normal or any(isinstance(c, float) for c in (s.x, s.y, s.z)) for s in selections)
+        candidates = {
+            self.dimension: self.corners,
+            self.dimension - 1: self.exterior,
+            0: np.unique(self.exterior)[:, None],
+        }
+        for dimension in (d for d in dimensions if d in candidates):
+            points = self.points[candidates[dimension]]
+            if dimension == self.dimension:
+                if flat:
+                    continue
+                points = points.mean(axis=1, keepdims=True)
+            chosen = np.any([self._inside(s, points).all(axis=1) for s in selections], axis=0)
+            if chosen.any():
+                return Group(dimension, candidates[dimension][chosen])
+        raise ValueError(
+            f"group {name!r} selects nothing that can serve here. The mesh spans "
+            f"{self.points.min(axis=0).tolist()} to {self.points.max(axis=0).tolist()}; "
+            "a region needs ranges, such as x = [0.0, 1.0]."
+        )
+
+    def _inside(self, selection: Selection, points: Array) -> Array:
+        slack = 1e-7 * np.ptp(self.points, axis=0).max()
+        inside = np.ones(points.shape[:-1], dtype=bool)
+        for axis, wanted in enumerate((selection.x, selection.y, selection.z)):
+            if wanted is not None:
+                along = points[..., axis] if axis < self.dimension else 0.0
+                inside &= (along >= np.min(wanted) - slack) & (along <= np.max(wanted) + slack)
+        if selection.normal or selection.through:
+            if {len(selection.normal or ()), len(selection.through or ())} != {self.dimension}:
+                raise ValueError(f"a plane needs normal and through, each of {self.dimension} numbers.")
+            height = (points - selection.through) @ selection.normal
+            inside &= np.abs(height) <= slack * np.linalg.norm(selection.normal or 0.0)
+        return inside  # type: ignore[return-value]
+
+    def materials(self, names: list[str]) -> dict[str, Group]:
+        """The regions with these names, which must share out the cells. "rest" takes what is left."""
+        rest = "rest" in names and ("rest", self.dimension) not in self.groups
+        regions = {name: self.region(name) for name in names if not (rest and name == "rest")}
+        keys = row_keys(self.corners)
+        claims = np.zeros((len(regions), len(keys)), dtype=bool)
+        for claim, group in zip(claims, regions.values(), strict=True):
+            claim[:] = np.isin(keys, row_keys(group.corners))
+        count = claims.sum(axis=0)
+        if rest:
+            regions["rest"] = Group(self.dimension, self.corners[count == 0])
+        if (wrong := np.flatnonzero((count > 1) if rest else (count != 1))).size:
+            centre = self.points[self.corners[wrong[0]]].mean(axis=0).round(6).tolist()
+            owners = [name for name, claim in zip(regions, claims, strict=False) if claim[wrong[0]]]
+            fault = f"is in both {owners[0]!r} and {owners[1]!r}" if owners else "has no material"
+            known = ", ".join(name for name, dimension in self.groups if dimension == self.dimension)
+            raise ValueError(
+                f"the cell at {centre} {fault} ({len(wrong):,} cells are at fault). Each cell needs "
+                f"exactly one of [problem.regions]; \"rest\" takes all that are left. "
+                f"The mesh's regions: {known or 'none'}."
+            )
+        return regions

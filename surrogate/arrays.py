@@ -1,0 +1,93 @@
+"""The few array functions that maps use, for numpy, for torch and for ONNX tracing.
+
+A map is written once against these. Prediction then needs no torch, training gets autograd, and
+export records the very same steps.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.integer[Any]]
+Tensor = Any  # an array of any of the three kinds
+
+
+class Numpy:
+    exp, log, sqrt, tanh = np.exp, np.log, np.sqrt, np.tanh
+    sinh, cosh, asinh = np.sinh, np.cosh, np.arcsinh
+    zeros_like, stack = staticmethod(np.zeros_like), staticmethod(np.stack)
+    solve = staticmethod(np.linalg.solve)
+
+    def sigmoid(self, x: Tensor) -> Tensor:
+        return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+    def softplus(self, x: Tensor) -> Tensor:
+        tail = np.minimum(x, 36.0)  # beyond it, softplus is the identity to rounding
+        np.exp(tail, out=tail)
+        tail += 1.0
+        np.log(tail, out=tail)
+        return np.maximum(tail, x, out=tail)
+
+    def clip(self, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        return np.minimum(np.maximum(x, low), high)
+
+    def join(self, parts: Sequence[Tensor]) -> Tensor:
+        return np.concatenate(parts, axis=-1)
+
+    def split(self, x: Tensor, at: int) -> Sequence[Tensor]:
+        return x[..., :at], x[..., at:]
+
+    def flatten(self, x: Tensor) -> Tensor:
+        """Merge the last two axes."""
+        return x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1])
+
+    def floor_index(self, x: Tensor) -> Tensor:
+        """For x ≥ 0."""
+        return x.astype(np.intp)
+
+    def identity(self, size: int, like: Tensor) -> Tensor:
+        return np.eye(size)
+
+
+@cache
+def _torch_functions() -> Any:
+    import torch
+
+    class Torch(Numpy):
+        def __init__(self) -> None:
+            shared = "exp log sqrt tanh sinh cosh asinh sigmoid clip zeros_like stack"
+            vars(self).update({name: getattr(torch, name) for name in shared.split()})
+            vars(self).update(softplus=torch.nn.functional.softplus, solve=torch.linalg.solve)
+
+        def join(self, parts: Sequence[Tensor]) -> Tensor:
+            return torch.cat(list(parts), dim=-1)
+
+        def split(self, x: Tensor, at: int) -> Sequence[Tensor]:
+            return torch.split_with_sizes(x, [at, x.shape[-1] - at], dim=-1)
+
+        def floor_index(self, x: Tensor) -> Tensor:
+            return x.long()
+
+        def identity(self, size: int, like: Tensor) -> Tensor:
+            return torch.eye(size, dtype=like.dtype, device=like.device)
+
+    return Torch()
+
+
+_NUMPY = Numpy()
+
+
+def functions_for(x: Tensor) -> Any:
+    if isinstance(x, np.ndarray):
+        return _NUMPY
+    return getattr(x, "functions", None) or _torch_functions()
+
+
+def rms(values: Array, axis: int | tuple[int, ...] | None = None) -> Any:
+    """Root mean square of the entries that are not NaN; 0 if there are none."""
+    count = np.maximum(np.sum(~np.isnan(values), axis=axis), 1)
+    return np.sqrt(np.nansum(np.square(values), axis=axis) / count)

@@ -1,0 +1,49 @@
+"""What the race's entrants are given, and what they hand back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..arrays import Array, Indices, rms
+from ..maps.base import Map
+from ..samples import Samples
+from ..settings import Context
+from .warps import Coordinates
+
+
+class Budget(NamedTuple):
+    members: int  # networks in the ensemble, and folds
+    steps: int
+    pilot_steps: int
+    likelihood_calls: int
+    kernel_size: int  # the most values and derivatives in one Gaussian process
+    tree_inputs: int  # the most inputs for which a tree is searched
+
+
+BUDGETS = {
+    "quick": Budget(4, 400, 150, 25, 1500, 0),
+    "normal": Budget(8, 1000, 300, 60, 4500, 16),
+    "thorough": Budget(16, 3000, 800, 200, 9000, 64),
+}
+
+
+@dataclass(frozen=True)
+class Track:
+    """The canonical data, with all that entrants share."""
+
+    data: Samples
+    marginals: Array | None
+    folds: Indices
+    coordinates: dict[str, Coordinates]
+    budget: Budget
+    context: Context
+
+
+class Entry(NamedTuple):
+    name: str
+    features: Map
+    profile: Map
+    held_out: Array  # (n, q); NaN for rows that were never held out
+
+    def error(self, data: Samples) -> float:
+        """Relative to a constant's."""
+        return float(rms((self.held_out - data.y) / data.y.std(axis=0)))

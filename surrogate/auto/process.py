@@ -1,0 +1,205 @@
+"""The kernel entrants: Gaussian processes that observe gradients as well as values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..arrays import Array, Indices, Tensor
+from ..maps.compose import Linear, Scale, chain
+from ..maps.kernel import Kernel, Shape, kernel_derivatives
+from ..methods.subspace import principal_directions
+from ..model import evaluate
+from ..samples import Samples
+from .descent import minimise
+from .entry import Entry, Track
+from .warps import Coordinates, Family
+
+MOST_DIRECTIONS = 40
+BLOCK = 480  # observations in each independent block of the likelihood
+NOISE_BOUNDS = (np.log(1e-5), np.log(3.0))
+
+
+def covariance(shape: Shape, u: Tensor, observed: Tensor, noise: Tensor, lengths: Tensor) -> Tensor:
+    """Of the values at u, then of the gradients at its `observed` rows. u is in units of length."""
+    value, slope, curvature = kernel_derivatives(shape, u, u)
+    (count, d), known = u.shape, len(observed)
+    offsets = u[:, None] - u[observed]
+    mixed = (slope[:, observed, None] * offsets).reshape(count, known * d)
+    offsets = offsets[observed]
+    bent = -curvature[observed][:, observed, None] * offsets
+    both = bent.permute(0, 2, 1)[..., None] * offsets[:, None]
+    both.diagonal(dim1=1, dim2=3).add_(slope[observed][:, observed, None])
+    top = torch.cat([value + 1.0, mixed], dim=1)  # the 1 is for an unknown mean
+    matrix = torch.cat([top, torch.cat([mixed.T, both.reshape(known * d, known * d)], dim=1)])
+    variances = torch.cat([noise[:1].expand(count), (noise[1] * lengths).repeat(known)]) ** 2
+    matrix.diagonal().add_(variances + 1e-11)
+    return matrix
+
+
+def _observations(y: Tensor, jac: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    observed = torch.nonzero(~jac.isnan().any(dim=2)[:, 0])[:, 0]
+    return observed, torch.cat([y[:, 0], (jac[observed, 0] * lengths).ravel()])
+
+
+@dataclass(frozen=True)
+class _Process:
+    """`settings` are the logs of the two noises and of the lengths, then the bends' parameters."""
+
+    shape: Shape
+    settings: Array
+    family: Family | None = None
+    surprise: float = np.inf
+
+    def tuned(self, data: Samples, blocks: list[Indices], calls: int) -> "_Process":
+        """By maximum likelihood, with the amplitude at its own optimum."""
+        d = data.x.shape[1]
+        rows = np.concatenate(blocks)
+        known = ~np.isnan(data.jac[rows]).any(axis=(1, 2))
+        given = [torch.tensor(np.nan_to_num(part)) for part in (data.x[rows], data.y[rows], data.jac[rows])]
+        missing = torch.tensor(np.where(known, 0.0, np.nan))[:, None, None]
+        total = len(rows) + d * known.sum()
+
+        def surprise(settings: Tensor) -> Tensor:
+            (x, y, jac), stretch = given, 0.0
+            if self.family:
+                x, y, jac, log_dy, log_stretch = self.family.bent(settings[2 + d :], x, y, jac)
+                stretch = log_dy.sum() + log_stretch[known].sum()
+            noise, lengths = settings[:2].exp(), settings[2 : 2 + d].exp()
+            misfit = log_det = settings.new_zeros(())
+            for block in torch.arange(len(rows)).split([len(block) for block in blocks]):
+                observed, targets = _observations(y[block], jac[block] + missing[block].detach(), lengths)
+                matrix = covariance(self.shape, x[block] / lengths, observed, noise, lengths)
+                with torch.no_grad():
+                    factor = torch.linalg.cholesky(matrix)
+                    inverse = torch.cholesky_inverse(factor)
+                    weights = torch.cholesky_solve(targets[:, None], factor)[:, 0]
+                # These have the true values and gradients, with no backward pass through Cholesky.
+                change = matrix - matrix.detach()
+                misfit = misfit + weights @ (2 * targets - targets.detach() - change @ weights)
+                log_det = log_det + 2 * factor.diagonal().log().sum() + (inverse * change).sum()
+            stretch = stretch + known.sum() * lengths.log().sum()
+            return 10 * (0.5 * misfit.log() + (0.5 * log_det - stretch) / total)
+
+        bounds = [NOISE_BOUNDS] * 2 + [(-3.0, 8.0)] * d + (self.family.bounds if self.family else [])
+        settings, value = minimise(surprise, self.settings, bounds, calls)
+        return replace(self, settings=settings, surprise=value)
+
+    def conditioned(self, data: Samples, folds: Indices) -> tuple[Any, Array]:
+        """The posterior mean, and its predictions of each fold from the others."""
+        count, d = data.x.shape
+        noise, lengths = torch.tensor(self.settings[: 2 + d]).exp().split([2, d])
+        u = torch.tensor(data.x) / lengths
+        observed, targets = _observations(torch.tensor(data.y), torch.tensor(data.jac), lengths)
+        matrix = covariance(self.shape, u, observed, noise, lengths)
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        while failed:  # more points than the likelihood saw can need more noise
+            matrix.diagonal().mul_(1 + 1e-9)
+            factor, failed = torch.linalg.cholesky_ex(matrix)
+        weights = torch.cholesky_solve(targets[:, None], factor).numpy()
+        inverse = torch.cholesky_inverse(factor).numpy()
+
+        held_out, owner = data.y.copy(), np.concatenate([folds, folds[observed.numpy()].repeat(d)])
+        for fold in np.unique(folds):
+            (entries,) = np.nonzero(owner == fold)
+            misses = np.linalg.solve(inverse[np.ix_(entries, entries)], weights[entries])
+            held_out[folds == fold] -= misses[entries < count]
+        slopes = np.zeros((count, d))
+        slopes[observed.numpy()] = weights[count:].reshape(-1, d)
+        values = weights[:count]
+        mean = Kernel(self.shape, u.numpy(), values, np.zeros((d, 1)), values.sum(axis=0), slopes)
+        return chain(Scale(0.0, 1 / lengths.numpy()), mean), held_out
+
+
+def _start(data: Samples, noise: float = 1e-2) -> Array:
+    """Each direction's length from how steep the output is along it."""
+    d = data.x.shape[1]
+    steepness = np.sqrt(np.mean(data.jac[data.complete, 0] ** 2, axis=0)) if len(data.complete) else np.ones(d)
+    lengths = 2 * np.sqrt(steepness.sum() / (steepness + 1e-4 * steepness.max() + 1e-300) + 1e-2)
+    return np.log(np.concatenate([[noise, 3 * noise], np.minimum(lengths, 1e3)]))
+
+
+def _rows_within(data: Samples, size: int, order: Indices) -> Indices:
+    """The longest start of `order` that holds no more than this many observations."""
+    cost = 1 + data.x.shape[1] * np.isin(order, data.complete)
+    return order[: max(5, np.searchsorted(np.cumsum(cost), size, side="right"))]
+
+
+def _blocks(data: Samples, order: Indices, count: int) -> list[Indices]:
+    """Clusters: near neighbours are what tell the lengths and the noise."""
+    blocks, left = [], order
+    while len(left) >= 5 and len(blocks) < count:
+        nearest = left[np.argsort(np.sum((data.x[left] - data.x[left[0]]) ** 2, axis=1), kind="stable")]
+        # Half are near the first point, and half spread wide so that the amplitude shows too.
+        mixed = np.column_stack([nearest, left]).ravel()
+        blocks.append(_rows_within(data, BLOCK, mixed[np.sort(np.unique(mixed, return_index=True)[1])]))
+        left = left[~np.isin(left, blocks[-1])]
+    return blocks
+
+
+def kernel_entries(track: Track) -> Iterator[Entry]:
+    data, calls = track.data, track.budget.likelihood_calls
+    if data.y.shape[1] > 1:
+        return
+    order = track.context.rng.permutation(len(data))
+    candidates = list(track.coordinates.values())
+    if data.x.shape[1] <= MOST_DIRECTIONS or not len(data.complete):
+        blocks = _blocks(data, order, 3)
+        trials = [
+            _Process("matern", np.append(_start(c.applied(data)), c.vector), c.family).tuned(data, blocks[:1], calls // 5)
+            for c in candidates
+        ]
+        process = _best_shape(min(trials, key=lambda trial: trial.surprise), data, blocks, calls)
+        assert process.family is not None
+        coordinates = process.family.coordinates(process.settings[2 + data.x.shape[1] :])
+        candidates = [coordinates, *candidates]
+        yield _entry("Gaussian process", process, coordinates, None, order, track)
+    if len(data.complete) >= 5 and data.x.shape[1] > 1:
+        yield from _on_active_directions(candidates, order, track)
+
+
+def _best_shape(process: _Process, data: Samples, blocks: list[Indices], calls: int) -> _Process:
+    shapes: tuple[Shape, ...] = ("matern", "gaussian")
+    trials = [replace(process, shape=shape).tuned(data, blocks[:1], calls // 3) for shape in shapes]
+    return min(trials, key=lambda trial: trial.surprise).tuned(data, blocks, calls // len(blocks) * 2)
+
+
+def _on_active_directions(candidates: list[Coordinates], order: Indices, track: Track) -> Iterator[Entry]:
+    """In the coordinates whose gradients span the fewest directions, on those directions."""
+    spectra = [principal_directions(c.applied(track.data[track.data.complete]).jac) for c in candidates]
+    # The entropy of the directions' shares.
+    shares = [np.sqrt(values + 1e-300) / np.sqrt(values + 1e-300).sum() for values, _ in spectra]
+    best = int(np.argmin([-share @ np.log(share) for share in shares]))
+    values, vectors = spectra[best]
+    left_over = 1 - np.cumsum(values) / (values.sum() + 1e-300)
+    count = min(1 + int(np.sum(left_over > 1e-10)), MOST_DIRECTIONS)
+    # A cliff in the spectrum, with little below it, is where the gradients' noise begins.
+    cliffs = (values[1:] < 0.02 * values[:-1]) & (values[1:] < 10 * np.median(values)) & (left_over[:-1] < 0.1)
+    if cliffs[: len(values) // 3].any():
+        count = min(count, 1 + int(np.argmax(cliffs)))
+    if left_over[count - 1] < 0.1 and count * len(track.data) < 4 * track.budget.kernel_size + 10 * len(track.data):
+        data = _projected(candidates[best].applied(track.data), vectors[:, :count])
+        process = _best_shape(_Process("matern", _start(data)), data, _blocks(data, order, 3), track.budget.likelihood_calls // 2)
+        name = f"Gaussian process on {count} active direction{'s' * (count > 1)}"
+        yield _entry(name, process, candidates[best], vectors[:, :count], order, track)
+
+
+def _projected(data: Samples, directions: Array) -> Samples:
+    return Samples(data.x @ directions, data.y, data.jac @ directions)
+
+
+def _entry(name: str, process: _Process, coordinates: Coordinates, directions: Array | None, order: Indices, track: Track) -> Entry:
+    data = coordinates.applied(track.data)
+    data = data if directions is None else _projected(data, directions)
+    rows = _rows_within(data, track.budget.kernel_size, order)
+    mean, by_fold = process.conditioned(data[rows], track.folds[rows])
+    held_out = np.full_like(data.y, np.nan)
+    # Rows that were left out are held out already, unless they repeat one that was used.
+    unused = ~np.isin(data.points, data.points[rows])
+    held_out[unused], held_out[rows] = evaluate(mean, data.x[unused]), by_fold
+    held_out = coordinates.restore(held_out)
+    if directions is None:
+        return Entry(name, chain(coordinates.inputs, mean), coordinates.restore, held_out)
+    return Entry(name, chain(coordinates.inputs, Linear(directions)), chain(mean, coordinates.restore), held_out)

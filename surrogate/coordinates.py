@@ -1,0 +1,63 @@
+"""From the user's units to the coordinates that a method learns in."""
+
+import numpy as np
+
+from .arrays import Array
+from .laws import Law
+from .maps.base import Map
+from .maps.compose import Scale, chain
+from .maps.monotone import Table, Warp
+from .samples import Samples
+
+PIECES = 1024
+# A bounded law's ends go to the normal quantiles of EDGE and 1 − EDGE, not to infinity.
+EDGE = 1e-3
+
+
+def quadrature_points(law: Law, count: int = 1000) -> Array:
+    """Equally likely values of each input, from one end of its law to the other."""
+    return law.quantile((np.arange(count)[:, None] + 0.5) / count)
+
+
+def to_gaussian(law: Law) -> Map:
+    """Remark 11: z = Φ⁻¹(F(x)), tabulated, so that every law is as quick and as portable.
+
+    Beyond the bounds, or the far tails of an unbounded law, z continues smoothly.
+    """
+    from scipy.interpolate import PchipInterpolator
+    from scipy.special import ndtri
+
+    low, high = law.bounds
+    tails = law.quantile(np.array([[1e-7], [1e-2], [1 - 1e-7]]))
+    bounded = np.isfinite(high)
+    floor = np.isfinite(low) & (low != np.finfo(float).tiny)  # a log-normal never reaches zero
+    start, stop = np.where(floor, low, tails[0]), np.where(bounded, high, tails[-1])
+
+    # Knots are even in asinh((x − start) / width), which follows a law across many decades.
+    width = np.maximum(np.minimum(30 * (tails[1] - start), stop - start), 1e-12 * (stop - start))
+    power = 1e-6  # so small that the warp's sinh is the identity
+    scale = PIECES / (power * np.arcsinh((stop - start) / width))
+    spacing = Warp(start, width, power, scale)
+    knots = np.arange(PIECES + 1.0)
+    probability = law.cdf(np.clip(spacing.inverse()(knots[:, None]), start, stop))
+    below, above = EDGE * floor, EDGE * bounded
+    cubics = PchipInterpolator(knots, ndtri(below + (1 - below - above) * probability)).c
+    table = Table(cubics[::-1].T.reshape(-1, 4), PIECES * np.arange(len(law)), PIECES)
+    return chain(spacing, table)
+
+
+def standardising(x: Array, law: Law | None) -> Map:
+    return Scale.standardising(x if law is None else quadrature_points(law))
+
+
+def slopes(coordinatewise: Map, x: Array) -> tuple[Array, Array]:
+    """The values and the derivatives of a map that bends each coordinate on its own."""
+    values, pullback = coordinatewise.linearize(x)
+    return values, pullback(np.ones_like(values)[None])[0]
+
+
+def transformed(samples: Samples, input_map: Map, output_map: Map) -> Samples:
+    """The samples in new coordinates, with gradients by the chain rule."""
+    (x, dx), (y, dy) = slopes(input_map, samples.x), slopes(output_map, samples.y)
+    jac = samples.jac * dy[:, :, None] / np.where(dx == 0, np.nan, dx)[:, None, :]
+    return Samples(x, y, jac, samples.input_names, samples.output_names)

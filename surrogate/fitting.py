@@ -1,0 +1,161 @@
+"""From samples to a surrogate, by any method."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .arrays import Array
+from .calibration import Calibration
+from .coordinates import quadrature_points, transformed
+from .laws import Law
+from .limits import require_memory
+from .maps.base import Map
+from .maps.compose import Linear, Scale
+from .methods.base import Fit, Method
+from .model import Surrogate, require_inside, widened_bounds
+from .samples import Samples
+from .settings import Context
+
+FEWEST_SAMPLES = 5
+MOST_JUDGED_ROWS = 5000
+
+
+def fit(
+    samples: Samples,
+    method: Method | None = None,
+    *,
+    inputs: Law | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+) -> Surrogate:
+    """Fit u ≈ f∘g. Without a `method`, it is chosen from the samples.
+
+    `inputs` declares their laws; the model then refuses points outside them. The same seed
+    gives the same model, on the same machine with the same number of threads.
+
+    >>> from gradfold.surrogate import ActiveSubspace, Uniform
+    >>> x = Uniform(-1, 1, dim=3).sample(30)
+    >>> z = x @ [1.0, 2.0, 0.0]
+    >>> model = fit(Samples(x, np.sin(z), np.outer(np.cos(z), [1, 2, 0])), ActiveSubspace())
+    >>> model.predict([0.5, 0.25, 0.0]).round(3)
+    array([[0.841]])
+    """
+    return fit_many([samples], method, inputs=inputs, seed=seed, device=device)[0]
+
+
+def fit_many(
+    datasets: Sequence[Samples],
+    method: Method | None = None,
+    *,
+    inputs: Law | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+) -> list[Surrogate]:
+    """`fit` for each of several training sets. Flows and networks train them as one batch."""
+    from .auto import Auto
+
+    method = Auto() if method is None else method
+    if not isinstance(method, Method):
+        raise ValueError(f"method is {method!r}, expected settings such as CouplingFlow().")
+    if device != "cpu":
+        from .devices import torch_device
+
+        torch_device(device)
+    prepared, frames = [], []
+    for samples in datasets:
+        _check(samples, method, inputs)
+        varying = samples.outputs(np.flatnonzero(np.ptp(samples.y, axis=0)))
+        input_map, scale = method.input_map(samples.x, inputs), Scale.standardising(varying.y)
+        prepared.append(_rounded(transformed(varying, input_map, scale)))
+        frames.append((input_map, _output_map(samples.y, scale)))
+    marginals = inputs and frames[0][0](quadrature_points(inputs))
+    fits = method.train(prepared, marginals, Context(np.random.default_rng(seed), device))
+    return [
+        _assemble(samples, result, *frame, inputs, method.method)
+        for samples, result, frame in zip(datasets, fits, frames, strict=True)
+    ]
+
+
+def _check(samples: Samples, method: Method, inputs: Law | None) -> None:
+    if not isinstance(samples, Samples):
+        raise ValueError(f"got a {type(samples).__name__}, expected Samples(x, y, jac).")
+    require_memory(8 * samples.jac.size, "this fit", "Use fewer samples or outputs.")
+    if (count := len(np.unique(samples.x, axis=0))) < FEWEST_SAMPLES:
+        raise ValueError(f"got {count} sample(s) at distinct points, expected at least {FEWEST_SAMPLES}.")
+    for i in np.flatnonzero(np.ptp(samples.x, axis=0) == 0):
+        raise ValueError(
+            f"input {samples.input_names[i]!r} is {samples.x[0, i]:g} in every sample, so its "
+            "effect cannot be learned. Leave it out, or vary it."
+        )
+    if not np.ptp(samples.y, axis=0).any():
+        raise ValueError(
+            f"output {samples.output_names[0]!r} is {samples.y[0, 0]:g} in every sample, so there "
+            "is nothing to learn. Check that it depends on the inputs."
+        )
+    if method.needs_gradients and (count := len(samples.complete)) < FEWEST_SAMPLES:
+        missing = np.flatnonzero(np.isnan(samples.jac).any(axis=(1, 2)))[0]
+        raise ValueError(
+            f"{method.method} needs whole gradients in at least {FEWEST_SAMPLES} rows, and {count} "
+            f"have them (row {missing} has NaN). The default method trains without."
+        )
+    if inputs is not None:
+        if len(inputs) != samples.x.shape[1]:
+            raise ValueError(f"inputs declares {len(inputs)} laws, and x has {samples.x.shape[1]} columns.")
+        require_inside(samples.x, widened_bounds(inputs), samples.input_names, "Widen that range.")
+
+
+def _rounded(data: Samples) -> Samples:
+    """To 32 bits, so that a change of units, which moves the last bits, gives the very same fit."""
+
+    def coarse(values: Array) -> Array:
+        mantissa, exponent = np.frexp(values)
+        return np.asarray(np.ldexp(np.round(mantissa * 2.0**32), exponent - 32))
+
+    return Samples(*map(coarse, (data.x, data.y, data.jac)), data.input_names, data.output_names)
+
+
+def _output_map(y: Array, scale: Scale) -> Map:
+    """Back to the user's units, with the constant outputs put back in their places."""
+    varying = np.ptp(y, axis=0) > 0
+    if varying.all():
+        return scale.inverse()
+    offset = y[0].copy()
+    offset[varying] = scale.origin
+    return Linear(np.eye(len(varying))[varying] / scale.factor[:, None], offset)
+
+
+def _assemble(
+    samples: Samples, result: Fit, input_map: Map, output_map: Map, inputs: Law | None, name: str
+) -> Surrogate:
+    model = Surrogate(
+        input_map,
+        result.features.map,
+        result.profile,
+        output_map,
+        result.nodes,
+        samples.input_names,
+        samples.output_names,
+        inputs,
+        np.array([samples.x.min(axis=0), samples.x.max(axis=0)]),
+        name,
+        result.features.notes,
+        extras=result.features.extras,
+    )
+    return calibrated(model, samples, output_map(result.held_out))
+
+
+def calibrated(model: Surrogate, samples: Samples, held_out: Array) -> Surrogate:
+    """The model with its error judged from these predictions (NaN where there is none)."""
+    rows = np.flatnonzero(~np.isnan(held_out).any(axis=1))[:MOST_JUDGED_ROWS]
+    x = samples.x[:MOST_JUDGED_ROWS]
+    unseen = x if model.inputs is None else model.inputs.sample(2000, design="random")
+    calibration = Calibration.fitted(
+        model.input_map(samples.x),
+        samples.y,
+        rows,
+        held_out[rows] - samples.y[rows],
+        model.steepness(samples.x[rows]),
+        model.steepness(unseen),
+    )
+    return replace(model, calibration=calibration)

@@ -1,0 +1,52 @@
+"""The Poincaré losses. Gradients are (outputs, …, n, d); a loss is one number for each model."""
+
+from .arrays import Tensor, functions_for
+from .maps.base import Map, unit_covectors
+from .maps.flow import Flow
+
+
+def mean_square(vectors: Tensor) -> Tensor:
+    """E‖·‖²_F, from (components, …, n, d)."""
+    return (vectors * vectors).sum((0, -1)).mean(-1)
+
+
+def orthonormal(feature_gradients: Tensor) -> list[Tensor]:
+    """Gram–Schmidt at every sample: a basis of range(∇gᵀ)."""
+    basis: list[Tensor] = []
+    for gradient in feature_gradients:
+        gradient = project_out(basis, gradient)
+        basis.append(gradient * ((gradient * gradient).sum(-1)[..., None] + 1e-24) ** -0.5)
+    return basis
+
+
+def project_out(basis: list[Tensor], vectors: Tensor) -> Tensor:
+    for unit in basis:
+        vectors = vectors - (vectors * unit).sum(-1)[..., None] * unit
+    return vectors
+
+
+def input_space_loss(g: Map, x: Tensor, gradients: Tensor) -> Tensor:
+    """Equations 9 and 25: E‖∇u − Π∇u‖², where Π projects on the features' gradients."""
+    return mean_square(project_out(orthonormal(g.jacobian(x)[1]), gradients))
+
+
+def feature_space_loss(flow: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+    """The two parts of equations 18 and 27: E‖(∇φ⁻ᵀ∇u)⊥‖², and KL(φ(X) ‖ N) up to a constant."""
+    z, log_det, moved = flow.transport(x, gradients)
+    divergence = (0.5 * (z * z).sum(-1) - log_det).mean(-1)
+    return mean_square(moved[..., flow.features :]), divergence
+
+
+def level_set_misfit(columns: Tensor, gradients: Tensor, features: int) -> Tensor:
+    """Equation 21. `columns[j, …, i]` is ∂xⱼ/∂zᵢ, so that Jᵢ lies along the first axis."""
+    inactive = columns[..., features:]
+    lengths = functions_for(columns).sqrt((inactive * inactive).sum(0))
+    along = (gradients[:, None].swapaxes(1, -1) * inactive).sum(1)
+    return mean_square(along / lengths)
+
+
+def level_set_loss(flow: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+    """Equation 21, and its penalty E(det ∇φ⁻¹ − 1)²."""
+    _, log_det, columns = flow.transport(x, unit_covectors(x))
+    penalty = ((functions_for(x).exp(-log_det) - 1.0) ** 2).mean(-1)
+    return level_set_misfit(columns, gradients, flow.features), penalty

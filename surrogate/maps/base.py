@@ -1,0 +1,75 @@
+"""A map is a function that can pull covectors back through itself, in closed form."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from ..archive import Stored
+from ..arrays import Tensor, functions_for
+
+Pullback = Callable[[Tensor], Tensor]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Map(Stored):
+    """x (…, n, d) → y (…, n, m). Its pullback takes v (c, …, n, m) to vᵀ∂y/∂x (c, …, n, d).
+
+    Learned arrays may carry a leading axis, which makes the map a batch of independent ones.
+    """
+
+    learned: ClassVar[tuple[str, ...]] = ()
+
+    def linearize(self, x: Tensor) -> tuple[Tensor, Pullback]:
+        raise NotImplementedError
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.linearize(x)[0]
+
+    def jacobian(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """y, and the gradient of each of its components: (m, …, n, d)."""
+        y, pullback = self.linearize(x)
+        return y, pullback(unit_covectors(y))
+
+
+def unit_covectors(y: Tensor) -> Tensor:
+    xp, size = functions_for(y), y.shape[-1]
+    if size == 1:
+        return (xp.zeros_like(y) + 1.0)[None]
+    return xp.zeros_like(y) + xp.identity(size, y)[(slice(None), *[None] * (y.ndim - 1))]
+
+
+def convert(tree: T, change: Callable[[Any, bool], Any], learned: bool = False) -> T:
+    """A copy of nested maps with `change(array, is it learned)` in place of every array."""
+    result: Any = tree
+    if is_dataclass(tree) and not isinstance(tree, type):
+        names = getattr(tree, "learned", ())
+        parts = {f.name: convert(getattr(tree, f.name), change, f.name in names) for f in fields(tree)}
+        result = replace(tree, **parts)
+    elif isinstance(tree, tuple):
+        result = tuple(convert(part, change, learned) for part in tree)
+    elif hasattr(tree, "shape") and not isinstance(tree, np.generic):
+        result = change(tree, learned)
+    return result  # type: ignore[no-any-return]
+
+
+def learned_arrays(tree: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    convert(tree, lambda array, learned: found.append(array) if learned else None)
+    return found
+
+
+def with_learned(tree: T, arrays: Iterator[Tensor]) -> T:
+    return convert(tree, lambda array, learned: next(arrays) if learned else array)
+
+
+def member(tree: T, index: Any) -> T:
+    """One map of a batch; or, with several indices, a smaller batch."""
+    return convert(tree, lambda array, learned: array[index] if learned else array)
+
+
+def batch_of(trees: list[T]) -> T:
+    """Maps of one shape as a batch."""
+    return with_learned(trees[0], map(np.stack, zip(*map(learned_arrays, trees), strict=True)))

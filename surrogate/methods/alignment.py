@@ -1,0 +1,128 @@
+"""The coefficients G that align the gradients of g = Gᵀφ with those of u."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..arrays import Array
+
+Formulation = Literal["plain", "generalised"]
+
+
+@dataclass(frozen=True)
+class Alignment:
+    design: Any  # ∇φ: sparse (n · d, terms)
+    jac: Array  # ∇u: (n, q, d)
+
+    def rows(self, chosen: Any) -> "Alignment":
+        entries = np.arange(self.design.shape[0]).reshape(len(self.jac), -1)[chosen].ravel()
+        return Alignment(self.design[entries], self.jac[chosen])
+
+    def terms(self, chosen: Any) -> "Alignment":
+        return Alignment(self.design[:, chosen], self.jac)
+
+    def _along(self, vectors: Array) -> Array:
+        """∇φ applied to (n, c, d) vectors: (n, c, terms)."""
+        n, c, d = vectors.shape
+        columns = np.broadcast_to(np.arange(n * d).reshape(n, 1, d), vectors.shape)
+        stacked = sparse.csr_array((vectors.ravel(), columns.ravel(), d * np.arange(n * c + 1)))
+        return np.asarray((stacked @ self.design).toarray().reshape(n, c, -1))
+
+    def _gram(self, weights: Array) -> Array:
+        """Σ weight · ∇φ∇φᵀ"""
+        weighted = sparse.diags_array(weights.repeat(self.jac.shape[2])) @ self.design
+        return np.asarray((self.design.T @ weighted).toarray())
+
+    @cached_property
+    def metric(self) -> Array:
+        """Of E‖∇g‖², made definite."""
+        gram = self._gram(np.full(len(self.jac), 1 / len(self.jac)))
+        return gram + 1e-12 * np.diag(gram.diagonal() + gram.diagonal().mean())
+
+    def project(self, coefficients: Array) -> tuple[Array, Array, Array]:
+        """A basis of range(∇gᵀ) (n, m, d), ∇f (n, q, m), and the part of ∇u left over."""
+        n, _, d = self.jac.shape
+        basis, upper = np.linalg.qr((self.design @ coefficients).reshape(n, d, -1))
+        along = self.jac @ basis
+        return basis.mT, along @ np.linalg.pinv(upper, rcond=1e-10).mT, self.jac - along @ basis.mT
+
+    def loss(self, coefficients: Array) -> float:
+        """Equation 9, as a share of E‖∇u‖²."""
+        return float(np.sum(self.project(coefficients)[2] ** 2) / (np.sum(self.jac**2) + 1e-300))
+
+    def eigenfeatures(self, count: int, formulation: Formulation = "generalised") -> Array:
+        """One feature at a time, each fitted to the part of ∇u that the earlier ones leave.
+
+        With H₁ = E[∇φ∇u∇uᵀ∇φᵀ] and H₂ = E[‖∇u‖²∇φ∇φᵀ], "plain" minimises Gᵀ(H₂ − H₁)G at unit
+        E‖∇g‖², and "generalised" maximises GᵀH₁G / GᵀH₂G.
+        """
+        terms = self.design.shape[1]
+        coefficients = np.empty((terms, 0))
+        for _ in range(count):
+            basis, _, rest = self.project(coefficients)
+            weights = np.sum(rest**2, axis=(1, 2)) + 1e-300
+            weights, rest = weights / weights.sum(), rest / np.sqrt(weights.sum())
+            aligned = self._along(rest).reshape(-1, terms)
+            first, second, unit = aligned.T @ aligned, self._gram(weights), self.metric
+            if coefficients.size:  # only what lies across the earlier features counts
+                known = self._along(basis)
+                second = second - _outer_sum(known, weights)
+                unit = unit - _outer_sum(known, np.full(len(known), 1 / len(known)))
+            # The ridge leans to the smoothest of several exact answers.
+            ridge = (1e-8 if coefficients.size else 1e-13) * np.diag(self.metric.diagonal())
+            size = second if formulation == "generalised" else unit
+            _, vector = linalg.eigh(size, second - first + ridge + 1e-13 * size, subset_by_index=[terms - 1] * 2)
+            coefficients = self.normalised(np.hstack([coefficients, vector]))
+        return coefficients
+
+    def normalised(self, coefficients: Array) -> Array:
+        """The same features up to a linear map, with E[∇g∇gᵀ] = I and settled signs."""
+        gram = coefficients.T @ self.metric @ coefficients
+        factor = np.linalg.cholesky(gram + 1e-14 * np.diag(gram.diagonal()))
+        unit = np.linalg.solve(factor, coefficients.T).T
+        return np.asarray(unit * np.sign(unit[np.abs(unit).argmax(axis=0), np.arange(unit.shape[1])]))
+
+    def descent(self, coefficients: Array) -> Array:
+        """Minus half the loss's gradient: (terms, m)."""
+        _, slopes, rest = self.project(coefficients)
+        return np.asarray(self.design.T @ (rest.mT @ slopes).reshape(self.design.shape[0], -1))
+
+    def refine(self, coefficients: Array, iterations: int) -> Array:
+        """Levenberg–Marquardt on the loss, with ∇f eliminated (variable projection)."""
+        m = coefficients.shape[1]
+        loss, damping = self.loss(coefficients), 1e-4
+        for _ in range(iterations):
+            if loss < 1e-24:
+                break
+            basis, slopes, _ = self.project(coefficients)
+            known, pairs = self._along(basis), slopes.mT @ slopes
+            hessian = np.block(
+                [
+                    [self._gram(pairs[:, i, j]) - _outer_sum(known, pairs[:, i, j]) for j in range(m)]
+                    for i in range(m)
+                ]
+            )
+            scale = np.kron(np.diag(pairs.sum(axis=0).diagonal() + 1e-300), self.metric)
+            direction = self.descent(coefficients).T.ravel()
+            for _ in range(8):
+                step = np.linalg.solve(hessian + damping * scale, direction)
+                trial = self.normalised(coefficients + step.reshape(m, -1).T)
+                if (lower := self.loss(trial)) < loss:
+                    break
+                damping *= 10
+            else:
+                break
+            stalled = lower > 0.995 * loss
+            coefficients, loss, damping = trial, lower, max(damping / 10, 1e-12)
+            if stalled:
+                break
+        return coefficients
+
+
+def _outer_sum(vectors: Array, weights: Array) -> Array:
+    """Σ weight · v vᵀ, over vectors (n, c, terms)."""
+    flat = vectors.reshape(-1, vectors.shape[2])
+    return np.asarray(flat.T @ (flat * weights.repeat(vectors.shape[1])[:, None]))

@@ -1,0 +1,134 @@
+"""What a method is: frozen settings that turn samples into a feature map and a profile."""
+
+from itertools import islice
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from ..archive import Stored
+from ..arrays import Array, Indices, rms
+from ..coordinates import standardising, to_gaussian
+from ..laws import Law
+from ..maps.base import Map
+from ..maps.compose import Augment, averaged, chain
+from ..model import evaluate
+from ..profiles import FOLDS, AnyProfile, KernelProfile, ProfileData
+from ..samples import Samples
+from ..settings import Context, Settings
+
+MOST_PROFILE_ROWS = 5000
+
+
+class Features(NamedTuple):
+    map: Map
+    augment: int = 0  # how many entries of ξ the map takes after x
+    notes: tuple[str, ...] = ()
+    extras: tuple[Stored, ...] = ()
+
+
+class Fit(NamedTuple):
+    features: Features
+    profile: Map
+    held_out: Array  # (n, q) predictions by models that did not see the row; NaN if there is none
+    nodes: Array | None = None
+
+    @property
+    def map(self) -> Map:
+        return averaged(chain(self.features.map, self.profile), self.nodes)
+
+
+class Method(Settings):
+    method: str
+    coordinates: Literal["gaussian", "standardised"] = "standardised"
+
+    needs_gradients: ClassVar[bool] = True
+
+    def input_map(self, x: Array, inputs: Law | None) -> Map:
+        """Remark 11's transform needs declared inputs; without them, they are standardised."""
+        if self.coordinates == "gaussian" and inputs is not None:
+            return to_gaussian(inputs)
+        return standardising(x, inputs)
+
+    def train(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Fit]:
+        """One fit for each standardised dataset. `marginals` are equally likely input values."""
+        return [self.train_one(data, marginals, context) for data in datasets]
+
+    def train_one(self, data: Samples, marginals: Array | None, context: Context) -> Fit:
+        raise NotImplementedError
+
+
+class TwoStep(Method):
+    """First g, from the gradients; then f, by regression.
+
+    To judge the error, both steps are repeated without each of `validation` fifths of the rows.
+    With 0 only f is cross-validated, which is quicker and may halve the reported error.
+    """
+
+    n_features: PositiveInt = 1
+    profile: AnyProfile = KernelProfile()
+    validation: int = Field(1, ge=0, le=FOLDS)
+
+    def train(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Fit]:
+        if self.n_features > (inputs := datasets[0].x.shape[1]):
+            raise ValueError(f"n_features is {self.n_features}, expected at most the {inputs} inputs.")
+        folds = [data.folds(FOLDS, context.rng) for data in datasets]
+        subsets = [
+            data[fold != left_out]
+            for data, fold in zip(datasets, folds, strict=True)
+            for left_out in range(-1, self.validation)
+        ]
+        usable = [data[data.complete] if self.needs_gradients else data for data in subsets]
+        learned = self.learn_all(usable, marginals, context)
+        fits = (self.with_profile(*pair, context) for pair in zip(learned, subsets, strict=True))
+        return [
+            _judged(next(fits), list(islice(fits, self.validation)), data, fold)
+            for data, fold in zip(datasets, folds, strict=True)
+        ]
+
+    def learn_all(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Features]:
+        return [self.learn(data, marginals, context) for data in datasets]
+
+    def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
+        raise NotImplementedError
+
+    def with_profile(self, features: Features, everything: Samples, context: Context) -> Fit:
+        stride = -(-len(everything) // MOST_PROFILE_ROWS)
+        data, nodes, x = everything[::stride], None, everything.x[::stride]
+        if k := features.augment:
+            # Exact for cubics in ξ. Each sample takes one node.
+            nodes = np.sqrt(k) * np.vstack([np.eye(k), -np.eye(k)])
+            x = np.hstack([x, np.resize(nodes, (len(x), k))])
+        regression = profile_data(features.map, x, data, context)
+        profile, predictions = self.profile.fit(regression, context)
+        held_out = np.full_like(everything.y, np.nan)
+        held_out[::stride] = predictions
+        if nodes is not None:
+            # Where ξ hardly matters, fixing it at its mean spares predictions the other nodes.
+            centred = np.vstack([np.zeros(k), nodes])
+            values = chain(Augment(centred), features.map, profile)(data.x)
+            if rms(values[0] - values[1:].mean(axis=0)) < 0.02 * rms(predictions - data.y):
+                nodes = centred[:1]
+        return Fit(features, profile, held_out, nodes)
+
+
+def _judged(whole: Fit, partial: list[Fit], data: Samples, folds: Indices) -> Fit:
+    held_out = np.full_like(data.y, np.nan)
+    for left_out, fit in enumerate(partial):
+        held_out[folds == left_out] = evaluate(fit.map, data.x[folds == left_out])
+    # If g went wrong on all the rows but not on a part, f's own folds show it.
+    worse = rms(held_out - data.y) > rms(whole.held_out - data.y)
+    return whole._replace(held_out=held_out) if worse else whole
+
+
+def profile_data(g: Map, x: Array, data: Samples, context: Context) -> ProfileData:
+    z, gradients = g.jacobian(x)
+    basis, metric = np.linalg.qr(gradients[..., : data.x.shape[1]].transpose(1, 2, 0))
+    known = ~np.isnan(data.jac).any(axis=(1, 2), keepdims=True)
+    slopes = known * (basis.mT @ np.nan_to_num(data.jac).mT)
+    return ProfileData(z, data.y, known * metric, slopes, data.folds(FOLDS, context.rng))
+
+
+def unit_gradients(data: Samples) -> Array:
+    """(outputs, n, d), scaled so that E‖∇u‖² = 1: a loss is then the share left unexplained."""
+    return np.asarray(data.jac.swapaxes(0, 1) / (rms(data.jac) * np.sqrt(data.jac[0].size) + 1e-300))

@@ -1,0 +1,68 @@
+"""Feature maps that are ordinary networks."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from ..arrays import Tensor
+from ..losses import input_space_loss, level_set_misfit, mean_square
+from ..maps.base import Map
+from ..maps.compose import Linear, chain
+from ..maps.network import Activation, Network, Perturbed
+from .neural import Descent
+
+
+class Additive(Descent):
+    """g(x, ξ) = h(x) + ξ for any network h, trained on the input-space loss (proposition 9).
+
+    That loss falls without end as h grows, so h is learned in units of 1 / `noise`.
+    Source: Verdière, Prieur and Zahm (2023), equation 24.
+    """
+
+    method: Literal["additive"] = "additive"
+    hidden: tuple[PositiveInt, ...] = (48, 48)
+    activation: Activation = "softplus"
+    noise: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.3
+    learning_rate: PositiveFloat = 0.01
+
+    def augmentation(self, inputs: int) -> int:
+        return self.n_features
+
+    def start(self, size: int, rng: np.random.Generator) -> Perturbed:
+        inputs = size - self.n_features
+        network = Network.random([inputs, *self.hidden, self.n_features], self.activation, rng)
+        return Perturbed(network, inputs, self.noise)
+
+    def losses(self, model: Map, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+        return input_space_loss(model, x, gradients), 0.0
+
+
+class Drills(Descent):
+    """DRiLLS: the NLL loss on a pair of networks that are only trained to invert each other.
+
+    J is the decoder's Jacobian, and `penalty` weighs E‖x − decoder(encoder(x))‖² / d.
+    Source: Teng et al. (2021), as described in the paper's section 3.3.
+    """
+
+    method: Literal["drills"] = "drills"
+    hidden: tuple[PositiveInt, ...] = (32,)
+    penalty: NonNegativeFloat = 10.0
+    steps: PositiveInt = 500
+    learning_rate: PositiveFloat = 0.01
+
+    def start(self, size: int, rng: np.random.Generator) -> tuple[Network, ...]:
+        sizes = [size, *self.hidden, size]
+        return tuple(Network.random(sizes, "tanh", rng, skip=np.eye(size)) for _ in range(2))
+
+    def losses(self, model: tuple[Network, ...], x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+        encoder, decoder = model
+        restored, columns = decoder.jacobian(encoder(x))
+        # Part of the loss, not a penalty beside it: the first term alone can be driven to zero.
+        irreversible = mean_square((restored - x)[None]) / x.shape[-1]
+        return level_set_misfit(columns, gradients, self.n_features) + self.penalty * irreversible, 0.0
+
+    def feature_map(self, model: tuple[Network, ...]) -> Map:
+        size = model[0].weights[0].shape[0]
+        return chain(model[0], Linear.selecting(range(self.n_features), size))

@@ -1,0 +1,81 @@
+"""Feature maps that are trained by gradient descent on a Poincaré loss."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
+
+from ..arrays import Array, Tensor, functions_for
+from ..maps.base import Map, batch_of, learned_arrays, member
+from ..samples import Samples
+from ..settings import Context, Trained
+from .base import Features, TwoStep, unit_gradients
+
+
+def squared_weights(model: Any) -> Tensor:
+    """For each model of a batch."""
+    arrays = learned_arrays(model)
+    xp = functions_for(arrays[0])
+    flat = xp.join([xp.flatten(array) for array in arrays])
+    return (flat * flat).sum(-1)
+
+
+class Descent(TwoStep, Trained):
+    """All starts, on all training sets, run as one batch.
+
+    With several `starts`, each takes `start_steps`, and the best then takes `steps`.
+    `weight_decay` is over the number of samples, beside the logarithm of the loss.
+    """
+
+    starts: PositiveInt = 1
+    start_steps: PositiveInt = 100
+    weight_decay: NonNegativeFloat = 0.0
+
+    def augmentation(self, inputs: int) -> int:
+        return 0
+
+    def start(self, size: int, rng: np.random.Generator) -> Any:
+        """A random model on `size` variables."""
+        raise NotImplementedError
+
+    def losses(self, model: Any, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+        """The Poincaré loss, and the weighted penalty to add to it."""
+        raise NotImplementedError
+
+    def feature_map(self, model: Any) -> Map:
+        assert isinstance(model, Map)
+        return model
+
+    def gradients(self, data: Samples) -> Array:
+        return unit_gradients(data)
+
+    def learn_all(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Features]:
+        count, inputs = max(data.x.shape for data in datasets)
+        datasets = [data[np.arange(count) % len(data)] for data in datasets]  # to one length
+        k = self.augmentation(inputs)
+        x = np.stack([data.x for data in datasets])
+        gradients = np.stack([self.gradients(data) for data in datasets], axis=1)
+        gradients = np.pad(gradients, [(0, 0)] * 3 + [(0, k)])
+
+        def objective(model: Any, x: Tensor, gradients: Tensor, *noise: Tensor) -> Tensor:
+            xp = functions_for(x)
+            if noise:
+                x = xp.join([x, noise[0].expand(*x.shape[:-1], k)])
+            loss, penalty = self.losses(model, x, gradients)
+            if self.optimiser == "adam":
+                total = loss + penalty
+            else:  # the same direction, at a size that does not fade as the loss falls
+                total = xp.log(loss + 1e-12) + penalty / (loss.detach() + 1e-12)
+            if self.weight_decay:
+                total = total + self.weight_decay / count * squared_weights(model)
+            return total
+
+        models = batch_of([self.start(inputs + k, context.rng) for _ in range(len(x) * self.starts)])
+        if self.starts > 1:
+            rows = x.repeat(self.starts, axis=0), gradients.repeat(self.starts, axis=1)
+            trial = self.training(models, objective, rows, context, k, self.start_steps)
+            models = trial.run()
+            best = trial.losses().reshape(len(x), self.starts).argmin(axis=1)
+            models = member(models, best + self.starts * np.arange(len(x)))
+        models = self.training(models, objective, (x, gradients), context, k).run()
+        return [Features(self.feature_map(member(models, i)), k) for i in range(len(x))]

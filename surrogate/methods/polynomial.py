@@ -1,0 +1,111 @@
+"""Features that are linear in a polynomial basis: g = Gᵀφ."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from ..arrays import Array, Indices
+from ..limits import require_memory
+from ..maps.polynomial import Basis, Polynomial, Term, basis_terms
+from ..profiles import FOLDS, AnyProfile, PolynomialProfile
+from ..samples import Samples
+from ..settings import Context
+from .base import Features, TwoStep
+
+if TYPE_CHECKING:
+    from .alignment import Alignment
+
+
+def aligned(terms: list[Term], x: Array, jac: Array, marginals: Array | None) -> tuple[Polynomial, "Alignment"]:
+    """A basis that is orthonormal for the input law, or else for the data, and its problem."""
+    from .alignment import Alignment
+
+    require_memory(8 * len(terms) * (len(terms) + len(x)), "this basis", "Lower its degree.")
+    basis = Polynomial.orthonormal(x if marginals is None else marginals, terms)
+    return basis, Alignment(basis.design(x)[1], jac)
+
+
+class Eigen(TwoStep):
+    """G from an eigenvalue problem, which is exact when u = f(Gᵀφ) with one feature.
+
+    `formulation` = "plain" minimises E[‖∇u‖²‖∇g‖² − (∇u·∇g)²], and "generalised" maximises
+    E(∇u·∇g)² / E[‖∇u‖²‖∇g‖²]. Further features are added greedily. `iterations` of quasi-Newton
+    on the Poincaré loss may follow. Source: Pasco and Nouy's slides.
+    """
+
+    method: Literal["eigen"] = "eigen"
+    basis: Basis = "additive"
+    degree: int = Field(11, ge=1, le=30)
+    formulation: Literal["plain", "generalised"] = "generalised"
+    iterations: NonNegativeInt = 0
+    profile: AnyProfile = PolynomialProfile()
+    validation: int = Field(FOLDS, ge=0, le=FOLDS)
+
+    def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
+        terms = basis_terms(self.basis, data.x.shape[1], self.degree)
+        basis, problem = aligned(terms, data.x, data.jac, marginals)
+        start = problem.eigenfeatures(self.n_features, self.formulation)
+        return Features(replace(basis, coefficients=problem.refine(start, self.iterations)))
+
+
+class PolynomialFeatures(TwoStep):
+    """G by quasi-Newton on the Poincaré loss, with φ grown greedily within `basis` and `degree`.
+
+    Each round adds the terms along which the loss falls fastest; `folds`-fold cross-validation
+    of the loss decides how many. Source: Bigoni, Marzouk, Prieur and Zahm (2022).
+    """
+
+    method: Literal["polynomial"] = "polynomial"
+    basis: Basis = "hyperbolic"
+    degree: int = Field(5, ge=1, le=30)
+    start: Literal["linear", "plain", "generalised"] = "generalised"
+    greedy: bool = True
+    folds: int = Field(3, ge=2)
+    iterations: PositiveInt = 10
+
+    def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
+        inputs = data.x.shape[1]
+        terms = basis_terms(self.basis, inputs, self.degree)
+        _, problem = aligned(terms, data.x, data.jac, marginals)
+        sizes = [len(terms)]
+        if self.greedy:
+            sizes = np.unique(np.geomspace(inputs, len(terms), 8).round().astype(int)).tolist()
+            sizes = sizes[: 1 + self._best_round(problem, sizes, data, context)]
+        *_, (kept, coefficients) = self._grow(problem, sizes)
+        basis, _ = aligned([terms[i] for i in kept], data.x, data.jac, marginals)
+        note = f"Kept {len(kept)} of {len(terms)} terms."
+        return Features(replace(basis, coefficients=coefficients), notes=(note,))
+
+    def _best_round(self, problem: "Alignment", sizes: list[int], data: Samples, context: Context) -> int:
+        folds = data.folds(self.folds, context.rng)
+        tests = [problem.rows(folds == fold) for fold in range(self.folds)]
+        runs = [self._grow(problem.rows(folds != fold), sizes) for fold in range(self.folds)]
+        losses: list[float] = []
+        for rounds in zip(*runs, strict=True):
+            pairs = zip(tests, rounds, strict=True)
+            losses.append(sum(test.terms(kept).loss(g) for test, (kept, g) in pairs))
+            if len(losses) > np.argmin(losses) + 3 or losses[-1] < 1e-16:
+                break
+        return int(np.argmin(losses))
+
+    def _grow(self, problem: "Alignment", sizes: list[int]) -> Iterator[tuple[Indices, Array]]:
+        """The terms kept, and their coefficients, at each size."""
+        inputs, m = problem.jac.shape[2], self.n_features
+        kept = np.arange(inputs)  # the linear terms come first
+        coefficients = problem.terms(kept).eigenfeatures(m)
+        lengths = np.sqrt((problem.design**2).sum(axis=0)) + 1e-300
+        for size in sizes:
+            whole = np.zeros((len(lengths), m))
+            whole[kept] = coefficients
+            promise = np.linalg.norm(problem.descent(whole), axis=1) / lengths
+            promise[kept] = np.inf
+            kept = np.sort(np.argsort(-promise, kind="stable")[:size])
+            smaller = problem.terms(kept)
+            starts = [whole[kept]]
+            if self.start != "linear":
+                starts.append(smaller.eigenfeatures(m, self.start))
+            coefficients = smaller.refine(min(starts, key=smaller.loss), self.iterations)
+            yield kept, coefficients

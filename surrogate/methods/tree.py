@@ -1,0 +1,142 @@
+"""Features built up a tree of groups of inputs: the slides' structured approach."""
+
+from dataclasses import replace
+from itertools import combinations, product
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ..arrays import Array, Tensor, functions_for
+from ..losses import input_space_loss
+from ..maps.base import Map, batch_of, member
+from ..maps.compose import Join, Linear, chain
+from ..maps.polynomial import Term, basis_terms
+from ..samples import Samples
+from ..settings import Context, Trained
+from .base import Features, TwoStep, unit_gradients
+from .polynomial import aligned
+
+MOST_SEARCHED_INPUTS = 100
+
+
+class _Node(NamedTuple):
+    """A group's features z, as a map of all of x, and ∂u/∂z at the samples."""
+
+    shape: Any
+    map: Map
+    z: Array
+    jac: Array
+    loss: float = 0.0
+
+
+class Tree(TwoStep, Trained):
+    """Each group of the tree learns `rank` features from its own share of ∇u (the slides' eq. 1).
+
+    `tree` nests the inputs' names or positions: [[0, 1, 2], [3, 4]] learns two groups apart, then
+    composes them. Without it, a binary tree is found from the gradients. In a "compositional"
+    network each node is a polynomial of its children's features, of the best degree up to
+    `degree`. In a "tensor" network only the leaves are polynomials, and nodes are multilinear.
+    `steps` of descent on the whole network's loss follow. Source: Pasco and Nouy's slides.
+    """
+
+    method: Literal["tree"] = "tree"
+    tree: tuple[Any, ...] | None = None
+    network: Literal["compositional", "tensor"] = "compositional"
+    rank: PositiveInt = 1
+    degree: int = Field(5, ge=1, le=15)
+    steps: NonNegativeInt = 0
+    learning_rate: PositiveFloat = 0.003
+
+    def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
+        inputs = data.x.shape[1]
+        leaves = [
+            _Node(name, Linear.selecting([i], inputs), data.x[:, [i]], data.jac[..., [i]])
+            for i, name in enumerate(data.input_names)
+        ]
+        root = self._search(leaves) if self.tree is None else self._follow(leaves)
+        g = self._polish(root.map, data, context) if self.steps else root.map
+        return Features(g, notes=(f"Tree: {root.shape}.".replace("'", ""),))
+
+    def _follow(self, leaves: list[_Node]) -> _Node:
+        unused = dict(enumerate(leaves))
+        names = [leaf.shape for leaf in leaves]
+
+        def build(branch: Any, root: bool = False) -> _Node:
+            if isinstance(branch, list | tuple) and branch:
+                return self._merge([build(child) for child in branch], root)
+            position = names.index(branch) if branch in names else branch
+            if not isinstance(position, int) or position not in unused:
+                raise ValueError(
+                    f"tree has {branch!r}, expected each input once, by name or by position "
+                    f"from 0 to {len(leaves) - 1}."
+                )
+            return unused.pop(position)
+
+        root = build(self.tree, root=True)
+        if unused:
+            raise ValueError(f"tree leaves out {', '.join(leaf.shape for leaf in unused.values())}.")
+        return root
+
+    def _search(self, leaves: list[_Node]) -> _Node:
+        """Merge, again and again, the two groups whose gradients their own features explain best."""
+        if len(leaves) > MOST_SEARCHED_INPUTS:
+            raise ValueError(
+                f"got {len(leaves)} inputs; a tree is searched for up to {MOST_SEARCHED_INPUTS}. "
+                "Give the tree."
+            )
+        nodes = dict(enumerate(leaves))
+        scout = self.model_copy(update={"rank": 1, "network": "compositional"})
+        losses: dict[tuple[int, int], float] = {}
+        while len(nodes) > max(2, self.n_features):
+            for i, j in combinations(nodes, 2):
+                if (i, j) not in losses:
+                    losses[i, j] = scout._merge([nodes[i], nodes[j]], degrees=[min(self.degree, 3)]).loss
+            i, j = min(combinations(nodes, 2), key=losses.__getitem__)
+            nodes[max(nodes) + 1] = self._merge([nodes[i], nodes[j]])
+            del nodes[i], nodes[j]
+        return self._merge(list(nodes.values()), root=True)
+
+    def _merge(self, children: list[_Node], root: bool = False, degrees: Any = None) -> _Node:
+        z = np.hstack([child.z for child in children])
+        jac = np.concatenate([child.jac for child in children], axis=2)
+        if root and self.n_features > z.shape[1]:
+            raise ValueError(f"the root gets {z.shape[1]} features, fewer than n_features. Raise rank.")
+        rank = self.n_features if root else min(self.rank, z.shape[1])
+        best = None
+        for degree in degrees or range(1, self.degree + 1):
+            terms = self._terms(children, degree)
+            # Any function of a feature is as good a feature; the lowest degree is the plainest.
+            if best is not None and (best[0] < 1e-14 or len(terms) * rank > jac.size / 3):
+                break
+            basis, problem = aligned(terms, z, jac, None)
+            coefficients = problem.refine(problem.eigenfeatures(rank), 0 if degrees else 5)
+            loss = problem.loss(coefficients)
+            if best is None or loss < 0.5 * best[0]:
+                best = loss, replace(basis, coefficients=coefficients), problem
+        assert best is not None
+        loss, g, problem = best
+        below = Join(tuple(child.map for child in children))
+        shape = [child.shape for child in children]
+        return _Node(shape, chain(below, g), g(z), problem.project(g.coefficients)[1], loss)
+
+    def _terms(self, children: list[_Node], degree: int) -> list[Term]:
+        widths = [child.z.shape[1] for child in children]
+        if self.network == "compositional":
+            return basis_terms("total-degree", sum(widths), degree)
+        factors = []
+        for child, end, width in zip(children, np.cumsum(widths), widths, strict=True):
+            top = degree if isinstance(child.shape, str) else 1
+            factors.append([None, *product(range(end - width, end), range(1, top + 1))])
+        if np.prod([len(choices) for choices in factors], dtype=float) > 5000:
+            raise ValueError("a tensor node has too many children. Nest them in pairs.")
+        return [tuple(f for f in chosen if f) for chosen in product(*factors)][1:]
+
+    def _polish(self, g: Map, data: Samples, context: Context) -> Map:
+        def objective(model: Map, x: Tensor, gradients: Tensor) -> Tensor:
+            return functions_for(x).log(input_space_loss(model, x, gradients) + 1e-12)
+
+        gradients = unit_gradients(data)
+        rows = data.x[None], gradients[:, None]
+        polished: Map = member(self.training(batch_of([g]), objective, rows, context).run(), 0)
+        return min(g, polished, key=lambda model: input_space_loss(model, data.x, gradients))

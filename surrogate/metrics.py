@@ -1,0 +1,38 @@
+"""The paper's errors (section 7). All but MSE are in per cent."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array
+
+
+class Errors(NamedTuple):
+    """One entry an output."""
+
+    mse: Array
+    nrmse: Array
+    rl2: Array
+    rl1: Array
+
+
+def percent(error: Array, scale: Array) -> Array:
+    """0 where both are zero, as for an exactly predicted constant."""
+    return np.asarray(100 * error / np.where(error == 0, 1.0, np.maximum(scale, 1e-300)))
+
+
+def errors(true: ArrayLike, predicted: ArrayLike) -> Errors:
+    """
+    >>> errors([3.0, 4.0], [3.0, 3.0]).rl2.round(6)
+    array([20.])
+    """
+    y = np.reshape(np.asarray(true, dtype=float), (len(np.asarray(true)), -1))
+    miss = np.reshape(np.asarray(predicted, dtype=float), y.shape) - y
+    mse = np.mean(miss**2, axis=0)
+    return Errors(
+        mse,
+        percent(np.sqrt(mse), np.ptp(y, axis=0)),
+        percent(np.sqrt(mse), np.sqrt(np.mean(y**2, axis=0))),
+        percent(np.mean(np.abs(miss), axis=0), np.mean(np.abs(y), axis=0)),
+    )

@@ -1,0 +1,225 @@
+"""Profiles: the regression f from features to outputs, on values and on gradients."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import product
+from math import comb
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from .arrays import Array, Indices, Tensor, functions_for, rms
+from .coordinates import slopes
+from .losses import mean_square
+from .maps.base import Map, batch_of, member
+from .maps.compose import Scale, chain
+from .maps.kernel import Kernel, Shape, kernel_derivatives
+from .maps.monotone import Squash
+from .maps.network import Network
+from .maps.polynomial import Polynomial, basis_terms
+from .settings import Context, Settings, Trained
+
+FOLDS = 5
+PROBE_SHARE = 1.0
+RIDGES = 10.0 ** np.arange(-15, 0.0)
+
+
+class ProfileData(NamedTuple):
+    """With ∇gᵀ = QR, the misfit ‖∇gᵀ∇f − ∇u‖ is ‖R∇f − Qᵀ∇u‖ plus a constant."""
+
+    z: Array  # (n, m)
+    y: Array  # (n, q)
+    metric: Array  # R: (n, m, m); zero where a gradient is missing
+    slopes: Array  # Qᵀ∇u: (n, m, q)
+    folds: Indices
+
+
+class Profile(Settings):
+    gradients: bool = True
+
+    def fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
+        """f, and its out-of-fold predictions (NaN for rows that were never held out)."""
+        prepare = self._preparation(data.z)
+        z, stretch = slopes(prepare, data.z)
+        profile, held_out = self._fit(data._replace(z=z, metric=data.metric * stretch[:, None]), context)
+        return chain(prepare, profile), held_out
+
+    def _preparation(self, z: Array) -> Map:
+        return Scale.standardising(z)
+
+    def _fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
+        raise NotImplementedError
+
+    def _gradient_weights(self, data: ProfileData) -> list[float]:
+        if not self.gradients or not data.slopes.any():
+            return [0.0]
+        return [weight / np.mean(data.slopes**2) for weight in (0.0, 0.01, 1.0)]
+
+
+class _Choice(NamedTuple):
+    error: float
+    basis: Any
+    coefficients: Array  # (1 + folds, terms, q): from all rows, then without each fold
+    held_out: Array
+
+
+def _with_probes(z: Array) -> Array:
+    """z, then its outermost points pushed further out, where a few predictions will fall."""
+    outermost = farthest_points(z, 4 * z.shape[1] ** 2)
+    middle = np.median(z, axis=0)
+    return np.vstack([z, *(middle + push * (outermost - middle) for push in (1.1, 1.25, 1.5, 2.0))])
+
+
+def _least_squares(
+    bases: Iterable[tuple[Any, Array, Array]], data: ProfileData, weights: list[float]
+) -> _Choice:
+    """The basis, gradient weight and ridge that cross-validate best.
+
+    Each basis comes with its values at `_with_probes(z)` and its gradients (n, m, terms). Folds
+    cannot see what happens beyond the data, so their disagreement at the probes counts as error.
+    """
+    folds = [data.folds == fold for fold in np.unique(data.folds)]
+    best = None
+    for basis, values, gradients in bases:
+        terms, (values, probes) = values.shape[1], np.split(values, [len(data.z)])
+        by_values = np.concatenate([values, data.y], axis=1)[:, None]
+        by_slopes = np.concatenate([data.metric @ gradients, data.slopes], axis=2)
+        grams = []
+        for rows in (by_values, by_slopes):
+            parts = [rows[fold].reshape(-1, rows.shape[2]) for fold in folds]
+            shares = np.array([part[:, :terms].T @ part for part in parts])
+            grams.append(shares.sum(axis=0) - np.insert(shares, 0, 0.0, axis=0))
+        for weight in weights:
+            gram = grams[0] + weight * grams[1]
+            sizes, axes = np.linalg.eigh(gram[..., :terms])
+            shrunk = np.maximum(sizes, 0) + RIDGES[:, None, None] * sizes[0, -1]
+            coefficients = axes @ (axes.mT @ gram[..., terms:] / shrunk[..., None])
+            held_out = np.empty((len(RIDGES), *data.y.shape))
+            for k, fold in enumerate(folds, start=1):
+                held_out[:, fold] = values[fold] @ coefficients[:, k]
+            doubt = probes @ (coefficients[:, 1:] - coefficients[:, :1])
+            misses = np.sqrt(np.mean((held_out - data.y) ** 2, (1, 2)) + PROBE_SHARE / len(data.z) * np.mean(doubt**2, (1, 2, 3)))
+            # A later, richer model has to earn its place.
+            if best is None or misses.min() < 0.98 * best.error:
+                i = int(np.argmin(misses))
+                best = _Choice(misses[i], basis, coefficients[i], held_out[i])
+    assert best is not None
+    return best
+
+
+class PolynomialProfile(Profile):
+    """Least squares, of this `degree` or of the one that cross-validates best.
+
+    Beyond the training features it is trusted as far as its folds agree, then goes on straight.
+    """
+
+    kind: Literal["polynomial"] = "polynomial"
+    degree: PositiveInt | None = None
+
+    def _fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
+        best = _least_squares(self._bases(data.z), data, self._gradient_weights(data))
+        folds = trusted = replace(best.basis, coefficients=best.coefficients)
+        middle = (data.z.min(axis=0) + data.z.max(axis=0)) / 2
+        for margin in (0.03, 0.1, 0.2, 0.35, 0.6):
+            beyond = middle + (1 + 2 * margin) * (data.z - middle)
+            curved = folds.widened(margin)(beyond)
+            if np.median(rms(curved[1:] - curved[0], (1, 2))) > 0.3 * rms(curved[0] - trusted(beyond)[0]):
+                break
+            trusted = folds.widened(margin)
+        return member(trusted, 0), best.held_out
+
+    def _bases(self, z: Array) -> Iterator[tuple[Polynomial, Array, Array]]:
+        count, m = z.shape
+        affordable = min(300, count * (1 + m * self.gradients))
+        ladder = (2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33)
+        degrees = [1, *(p for p in ladder if comb(m + p, p) < affordable)]
+        for degree in [self.degree] if self.degree else degrees:
+            basis = Polynomial.orthonormal(z, [(), *basis_terms("total-degree", m, degree)], margin=0)
+            values, gradients = basis.design(_with_probes(z))
+            yield basis, values, gradients[: count * m].toarray().reshape(count, m, -1)
+
+
+class KernelProfile(Profile):
+    """Kernel ridge regression about a linear trend, which levels off far beyond the data.
+
+    The kernel's shape and `length` (in standard deviations) are cross-validated.
+    """
+
+    kind: Literal["kernel"] = "kernel"
+    length: PositiveFloat | None = None
+
+    def _preparation(self, z: Array) -> Map:
+        scale = Scale.standardising(z)
+        return chain(scale, Squash(2.0 * np.abs(scale(z)).max(axis=0) + 1e-100))
+
+    def _fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
+        best = _least_squares(self._bases(data.z), data, self._gradient_weights(data))
+        shape, length, centres, whitening = best.basis
+        weights, trend, offset = np.split(best.coefficients[0], [whitening.shape[1], -1])
+        kernel = Kernel(shape, centres / length, whitening @ weights, trend * length, offset)
+        return chain(Scale(0.0, 1 / length), kernel), best.held_out
+
+    def _bases(self, z: Array) -> Iterator[tuple[Any, Array, Array]]:
+        count, m = z.shape
+        centres, points = farthest_points(z, min(80 * m, 240)), _with_probes(z)
+        shapes: tuple[Shape, ...] = ("gaussian", "matern")
+        tried = [*product(shapes[:1], (4, 2, 1, 0.5, 0.2)), *product(shapes[1:], (8, 2))]
+        for shape, length in product(shapes, [self.length]) if self.length else tried:
+            length *= 1 if self.length else np.sqrt(m)
+            gram = kernel_derivatives(shape, centres / length, centres / length)[0]
+            sizes, axes = np.linalg.eigh(gram)
+            kept = sizes > 1e-12 * sizes[-1]
+            whitening = axes[:, kept] / np.sqrt(sizes[kept])
+            value, slope, _ = kernel_derivatives(shape, points / length, centres / length)
+            gradients = (slope[:count, None] * (centres.T - z[..., None]) / length**2) @ whitening
+            linear = np.broadcast_to(np.eye(m, m + 1), (count, m, m + 1))
+            yield (
+                (shape, length, centres, whitening),
+                np.column_stack([value @ whitening, points, np.ones(len(points))]),
+                np.concatenate([gradients, linear], axis=2),
+            )
+
+
+def farthest_points(points: Array, count: int) -> Array:
+    chosen, gaps = [], np.full(len(points), np.inf)
+    while len(chosen) < count and gaps.max() > 1e-12:
+        chosen.append(points[np.argmax(gaps)])
+        gaps = np.minimum(gaps, np.sum((points - chosen[-1]) ** 2, axis=1))
+    return np.array(chosen)
+
+
+class NetworkProfile(Profile, Trained):
+    """The paper's profile: sigmoid layers, which level off beyond the data."""
+
+    kind: Literal["network"] = "network"
+    hidden: tuple[PositiveInt, ...] = (50, 50, 50)
+    steps: PositiveInt = 400
+    learning_rate: PositiveFloat = 0.01
+
+    def _fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
+        sizes = [data.z.shape[1], *self.hidden, data.y.shape[1]]
+        start = Network.random(sizes, "sigmoid", context.rng)
+        # The second network never sees the first fold, and so measures the error.
+        seen = np.stack([np.ones(len(data.z)), data.folds != 0])[..., None]
+        weight = 0.1 * self._gradient_weights(data)[-1]
+
+        def objective(f: Map, z: Tensor, y: Tensor, seen: Tensor, metric: Tensor, slopes: Tensor) -> Tensor:
+            values, gradients = f.jacobian(z) if weight else (f(z), None)
+            misfit = mean_square((seen * (values - y))[None])
+            if weight:
+                measured = (metric * gradients).sum(-1).permute(1, 2, 3, 0)
+                misfit = misfit + weight * mean_square(seen * (measured - slopes))
+            return functions_for(z).log(misfit + 1e-12)
+
+        metric = data.metric.swapaxes(0, 1)[:, None, None]
+        rows = data.z, data.y, seen, metric, data.slopes.transpose(2, 0, 1)[:, None]
+        networks = self.training(batch_of([start, start]), objective, rows, context).run()
+        return member(networks, 0), np.where(seen[1], np.nan, member(networks, 1)(data.z))
+
+
+AnyProfile = Annotated[
+    KernelProfile | PolynomialProfile | NetworkProfile,
+    Field(discriminator="kind"),
+    BeforeValidator(lambda given: {"kind": given} if isinstance(given, str) else given),
+]
