@@ -1,0 +1,1 @@
+"""Case files, the run folder, data generation under MPI, training, the report and the commands."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -27,7 +28,10 @@ def _borehole(x: Array) -> Array:
     return np.asarray(2 * np.pi * t_u * (h_u - h_l) / resistance)
 
 
-FORMULAS: dict[str, Formula] = {
+FunctionName = Literal[
+    "u1-sum", "u1-product", "u2", "u3", "cos-radius", "sine", "sine-of-sine", "borehole"
+]
+FORMULAS: dict[FunctionName, Formula] = {
     "u1-sum": lambda x: np.cos(x[:, -1] * np.exp(_sigmoid(x[:, :-1]).sum(axis=1))),
     "u1-product": lambda x: np.cos(x[:, -1] * np.exp(_sigmoid(x[:, :-1]).prod(axis=1))),
     "u2": lambda x: np.sin(_radius_squared(x)),

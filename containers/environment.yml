@@ -18,7 +18,6 @@ dependencies:
   - pydantic
   - typer
   - rich
-  - pandas
   - matplotlib-base
   - jinja2
   - threadpoolctl

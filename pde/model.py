@@ -34,9 +34,8 @@ class AdjointModel:
         self.general = GeneralEquations(problem)
         self.input_sizes = self.general.parameters.sizes
         self.output_names = tuple(problem.outputs)
-        self.limits = problem.limits
         spans = [problem.limits.get(name, (-np.inf, np.inf)) for name in self.input_sizes]
-        self._low, self._high = np.repeat(spans, list(self.input_sizes.values()), axis=0).T
+        self.bounds = self._low, self._high = np.repeat(spans, list(self.input_sizes.values()), axis=0).T
         self._tuned = tuned
 
     @cached_property

@@ -1,8 +1,18 @@
-"""Surrogates u(x) ≈ f(g(x)) from values and gradients. Needs neither dolfinx nor MPI."""
+"""Surrogates u(x) ≈ f(g(x)) from values and gradients. Needs neither dolfinx nor MPI.
 
+torch loads only when something trains. `gradfold.surrogate.export` serves other tools.
+"""
+
+from .answers.optimisation import calibrate, optimise
+from .answers.sampling import suggest
+from .answers.sensitivity import derivative_measures, sobol_indices
+from .answers.uncertainty import propagate
 from .auto import Auto
+from .field_model import FieldModel
 from .fitting import fit, fit_many
+from .gradient_check import check_gradients
 from .laws import Beta, Independent, LogNormal, LogUniform, Normal, Triangular, TruncatedNormal, Uniform
+from .maps.galerkin import ErrorBound
 from .methods.autoencoder import Autoencoder
 from .methods.flows import CouplingFlow, LevelSet
 from .methods.joint import Joint
@@ -14,3 +24,5 @@ from .metrics import errors
 from .model import Surrogate, load
 from .profiles import KernelProfile, NetworkProfile, PolynomialProfile
 from .samples import Samples
+
+__all__ = ['ActiveSubspace', 'Additive', 'Auto', 'Autoencoder', 'Beta', 'CouplingFlow', 'Drills', 'Eigen', 'ErrorBound', 'FieldModel', 'Independent', 'Joint', 'KernelProfile', 'LevelSet', 'LogNormal', 'LogUniform', 'NetworkProfile', 'Normal', 'PolynomialFeatures', 'PolynomialProfile', 'Samples', 'Spectrum', 'Surrogate', 'Tree', 'Triangular', 'TruncatedNormal', 'Uniform', 'calibrate', 'check_gradients', 'derivative_measures', 'errors', 'fit', 'fit_many', 'load', 'optimise', 'propagate', 'sobol_indices', 'suggest']

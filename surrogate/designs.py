@@ -50,7 +50,8 @@ def _latin_hypercube(count: int, kept: Array, rng: np.random.Generator) -> Array
 def _spread(points: Array, movable: int, rng: np.random.Generator) -> Array:
     """Maximin: exchange a coordinate of the most crowded point while its neighbours recede."""
     norms = np.sum(points**2, axis=1)
-    gaps = norms[:, None] + norms - 2 * points @ points.T
+    # Not BLAS, whose rounding, and so the design, would depend on the number of threads.
+    gaps = norms[:, None] + norms - 2 * np.einsum("ik,jk->ij", points, points)
     np.fill_diagonal(gaps, np.inf)
     nearest, tries = gaps.min(axis=1), np.arange(8)
     for _ in range(min(4 * movable, 1000)):

@@ -67,7 +67,7 @@ def fit_many(
         _check(samples, method, inputs)
         varying = samples.outputs(np.flatnonzero(np.ptp(samples.y, axis=0)))
         input_map, scale = method.input_map(samples.x, inputs), Scale.standardising(varying.y)
-        prepared.append(_rounded(transformed(varying, input_map, scale)))
+        prepared.append(transformed(varying, input_map, scale))
         frames.append((input_map, _output_map(samples.y, scale)))
     marginals = inputs and frames[0][0](quadrature_points(inputs))
     fits = method.train(prepared, marginals, Context(np.random.default_rng(seed), device))
@@ -105,16 +105,6 @@ def _check(samples: Samples, method: Method, inputs: Law | None) -> None:
         require_inside(samples.x, widened_bounds(inputs), samples.input_names, "Widen that range.")
 
 
-def _rounded(data: Samples) -> Samples:
-    """To 32 bits, so that a change of units, which moves the last bits, gives the very same fit."""
-
-    def coarse(values: Array) -> Array:
-        mantissa, exponent = np.frexp(values)
-        return np.asarray(np.ldexp(np.round(mantissa * 2.0**32), exponent - 32))
-
-    return Samples(*map(coarse, (data.x, data.y, data.jac)), data.input_names, data.output_names)
-
-
 def _output_map(y: Array, scale: Scale) -> Map:
     """Back to the user's units, with the constant outputs put back in their places."""
     varying = np.ptp(y, axis=0) > 0
@@ -137,7 +127,7 @@ def _assemble(
         samples.input_names,
         samples.output_names,
         inputs,
-        np.array([samples.x.min(axis=0), samples.x.max(axis=0)]),
+        samples.span,
         name,
         result.features.notes,
         extras=result.features.extras,

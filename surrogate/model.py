@@ -14,10 +14,12 @@ from .archive import PathLike, Stored, read_tree, write_tree
 from .arrays import Array, Tensor
 from .calibration import Calibration
 from .coordinates import slopes
+from .field_model import FieldModel
 from .laws import Law, Uniform
 from .limits import require_memory
 from .maps.base import Map
 from .maps.compose import Augment, averaged, chain
+from .maps.galerkin import ErrorBound
 from .samples import as_numbers, require_finite
 
 Extra = TypeVar("Extra", bound=Stored)
@@ -95,16 +97,35 @@ class Surrogate(Stored):
     def interval(
         self, x: ArrayLike, level: float = 0.9, *, extrapolate: bool = False
     ) -> tuple[Array, Array]:
-        """Lower and upper ends, each (n, outputs), that hold the true value with this chance."""
+        """Lower and upper ends, each (n, outputs), that hold the true value with this chance.
+
+        A certified reduced basis gives its bound, which holds at any level.
+        """
         if not 0 < level < 1:
             raise ValueError(f"level is {level}, expected a fraction such as 0.9.")
         rows = self.checked(x, extrapolate)
 
         def half_width(_: Map, part: Array) -> Array:
+            if (bound := self.extra(ErrorBound)) and bound.rigorous:
+                return bound(part)
             return self._judged.half_width(self.input_map(part), self.steepness(part), level)
 
         middle, half = evaluate(self.whole, rows), evaluate(self.whole, rows, half_width)
         return middle - half, middle + half
+
+    def error_bound(self, x: ArrayLike, *, extrapolate: bool = False) -> Array:
+        """Of a reduced basis: (n, outputs). `extra(ErrorBound).rigorous` says if it is proven."""
+        if (bound := self.extra(ErrorBound)) is None:
+            raise ValueError("only a reduced basis of a coercive problem has a bound. Use interval.")
+        return evaluate(self.whole, self.checked(x, extrapolate), lambda _, part: bound(part))
+
+    def field(self, x: ArrayLike, *, extrapolate: bool = False) -> Array:
+        """The whole solution, (n, nodes, components), on the mesh of `extra(FieldModel)`."""
+        if (field := self.extra(FieldModel)) is None:
+            raise ValueError(
+                "this model predicts outputs only. Use a reduced basis, or train it with field = true."
+            )
+        return field(self.checked(x, extrapolate))
 
     def steepness(self, x: Array) -> Array:
         """Each output's gradient norm in the coordinates it was learned in: (n, outputs)."""
@@ -124,6 +145,18 @@ class Surrogate(Stored):
     def expected_error(self) -> Array:
         """Each output's RL2 in per cent, estimated without a test set."""
         return self._judged.rl2
+
+    @property
+    def expected_rmse(self) -> Array:
+        """The same, as a root mean square in each output's units."""
+        return self._judged.rmse
+
+    def input_index(self, name: str) -> int:
+        return _index(name, self.input_names, "input")
+
+    def output_index(self, name: str | None) -> int:
+        """None stands for the only output."""
+        return 0 if name is None and len(self.output_names) == 1 else _index(name, self.output_names, "output")
 
     @property
     def verdict(self) -> tuple[str, ...]:
@@ -185,6 +218,13 @@ def require_inside(x: Array, bounds: tuple[Array, Array], names: Any, advice: st
             f"row {row}: {names[column]} is {x[row, column]:g}, outside its declared range "
             f"[{bounds[0][column]:.6g}, {bounds[1][column]:.6g}]. {advice}"
         )
+
+
+def _index(name: str | None, names: tuple[str, ...], what: str) -> int:
+    for same in (lambda known: known == name, lambda known: known.casefold() == str(name).casefold()):
+        if found := [i for i, known in enumerate(names) if same(known)]:
+            return found[0]
+    raise ValueError(f"got {what} {name!r}, expected one of: {', '.join(names)}.")
 
 
 def _rows(values: ArrayLike, name: str, columns: Any) -> Array:

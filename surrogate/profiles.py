@@ -132,12 +132,15 @@ class PolynomialProfile(Profile):
     def _bases(self, z: Array) -> Iterator[tuple[Polynomial, Array, Array]]:
         count, m = z.shape
         affordable = min(300, count * (1 + m * self.gradients))
-        ladder = (2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33)
+        ladder = (2, 3, 4, 5, 6, 8, 10, 12, 14, 17, 20, 24, 28, 33)
         degrees = [1, *(p for p in ladder if comb(m + p, p) < affordable)]
         for degree in [self.degree] if self.degree else degrees:
             basis = Polynomial.orthonormal(z, [(), *basis_terms("total-degree", m, degree)], margin=0)
-            values, gradients = basis.design(_with_probes(z))
-            yield basis, values, gradients[: count * m].toarray().reshape(count, m, -1)
+            values, blocks = basis.design(_with_probes(z))
+            gradients = np.zeros((count, m, values.shape[1]))
+            for variable, block in enumerate(blocks):
+                gradients[:, variable, block.terms] = block.slopes[:count]
+            yield basis, values, gradients
 
 
 class KernelProfile(Profile):

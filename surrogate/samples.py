@@ -91,6 +91,11 @@ class Samples:
         return Samples(self.x, self.y[:, columns], self.jac[:, columns], self.input_names, names)
 
     @property
+    def span(self) -> Array:
+        """(2, d): the lowest and the highest value of each input."""
+        return np.array([self.x.min(axis=0), self.x.max(axis=0)])
+
+    @property
     def complete(self) -> Indices:
         """The rows that miss no derivative."""
         return np.flatnonzero(~np.isnan(self.jac).any(axis=(1, 2)))

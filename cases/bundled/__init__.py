@@ -1,0 +1,1 @@
+"""Example cases, with their meshes and scripts."""

@@ -1,0 +1,1 @@
+"""Solves a case's points, on any number of ranks, without losing one."""

@@ -17,12 +17,13 @@ class Budget(NamedTuple):
     likelihood_calls: int
     kernel_size: int  # the most values and derivatives in one Gaussian process
     tree_inputs: int  # the most inputs for which a tree is searched
+    wide_up_to: int  # the most samples for which the networks are twice as wide
 
 
 BUDGETS = {
-    "quick": Budget(4, 400, 150, 25, 1500, 0),
-    "normal": Budget(8, 1000, 300, 60, 4500, 16),
-    "thorough": Budget(16, 3000, 800, 200, 9000, 64),
+    "quick": Budget(4, 400, 150, 25, 1500, 0, 0),
+    "normal": Budget(8, 1000, 250, 60, 3900, 16, 250),
+    "thorough": Budget(16, 3000, 800, 200, 9000, 64, 10**9),
 }
 
 
@@ -31,6 +32,7 @@ class Track:
     """The canonical data, with all that entrants share."""
 
     data: Samples
+    exact: Samples  # the same before rounding, for entrants that can use every digit
     marginals: Array | None
     folds: Indices
     coordinates: dict[str, Coordinates]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.linalg import lapack
 
 from ..arrays import Array, Indices, Tensor
 from ..maps.compose import Linear, Scale, chain
@@ -99,12 +100,14 @@ class _Process:
             matrix.diagonal().mul_(1 + 1e-9)
             factor, failed = torch.linalg.cholesky_ex(matrix)
         weights = torch.cholesky_solve(targets[:, None], factor).numpy()
-        inverse = torch.cholesky_inverse(factor).numpy()
+        del matrix
+        # LAPACK's own inverse is three times quicker than torch's. It fills one triangle.
+        inverse = lapack.dpotri(factor.numpy(), lower=1, overwrite_c=1)[0]
 
         held_out, owner = data.y.copy(), np.concatenate([folds, folds[observed.numpy()].repeat(d)])
         for fold in np.unique(folds):
             (entries,) = np.nonzero(owner == fold)
-            misses = np.linalg.solve(inverse[np.ix_(entries, entries)], weights[entries])
+            misses = lapack.dsysv(inverse[np.ix_(entries, entries)], weights[entries], lower=1, lwork=64 * len(entries))[2]
             held_out[folds == fold] -= misses[entries < count]
         slopes = np.zeros((count, d))
         slopes[observed.numpy()] = weights[count:].reshape(-1, d)
@@ -144,7 +147,7 @@ def kernel_entries(track: Track) -> Iterator[Entry]:
     if data.y.shape[1] > 1:
         return
     order = track.context.rng.permutation(len(data))
-    candidates = list(track.coordinates.values())
+    candidates = list(reversed(track.coordinates.values()))
     if data.x.shape[1] <= MOST_DIRECTIONS or not len(data.complete):
         blocks = _blocks(data, order, 3)
         trials = [
@@ -171,7 +174,8 @@ def _on_active_directions(candidates: list[Coordinates], order: Indices, track: 
     spectra = [principal_directions(c.applied(track.data[track.data.complete]).jac) for c in candidates]
     # The entropy of the directions' shares.
     shares = [np.sqrt(values + 1e-300) / np.sqrt(values + 1e-300).sum() for values, _ in spectra]
-    best = int(np.argmin([-share @ np.log(share) for share in shares]))
+    entropies = np.array([-share @ np.log(share) for share in shares])
+    best = int(np.argmin(entropies + 0.5 * (np.arange(len(shares)) > 0)))  # the first is favoured
     values, vectors = spectra[best]
     left_over = 1 - np.cumsum(values) / (values.sum() + 1e-300)
     count = min(1 + int(np.sum(left_over > 1e-10)), MOST_DIRECTIONS)

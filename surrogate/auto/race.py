@@ -48,11 +48,13 @@ class Auto(Method):
         return Fit(features, Join(tuple(profiles)), np.hstack([fit.held_out for fit in fits]))
 
     def _race(self, given: Samples, marginals: Array | None, context: Context) -> Fit:
-        data, inward, outward = canonical(given, marginals)
+        exact, inward, outward = canonical(given, marginals)
+        data = Samples(*map(_rounded, (exact.x, exact.y, exact.jac)))
         budget = BUDGETS[self.effort]
         track = Track(
             data,
-            None if marginals is None else inward(marginals),
+            exact,
+            None if marginals is None else _rounded(inward(marginals)),
             data.folds(budget.members, context.rng),
             candidate_coordinates(data, budget.likelihood_calls),
             budget,
@@ -72,6 +74,12 @@ class Auto(Method):
         back = outward.inverse()
         features = Features(chain(inward, winner.features), notes=notes)
         return Fit(features, chain(winner.profile, back), back(winner.held_out))
+
+
+def _rounded(values: Array) -> Array:
+    """Training would magnify a change of units, which moves the last bits. So drop those."""
+    step = 2.0 ** np.maximum(np.frexp(values)[1] - 30, -44)
+    return np.asarray(np.round(values / step) * step)
 
 
 def _entries(track: Track) -> list[Entry]:
@@ -113,17 +121,21 @@ def _blended(entries: list[Entry], data: Samples) -> Entry:
     close = [entry for entry in entries[:3] if entry.error(data) < 2 * leader.error(data)]
     misses = np.stack([(entry.held_out - data.y) / data.y.std(axis=0) for entry in close], axis=-1)
     misses = misses.reshape(-1, len(close))
-    misses = misses[~np.isnan(misses).any(axis=1)] / (leader.error(data) + 1e-300)
+    misses = misses[~np.isnan(misses).any(axis=1)]
     if len(close) == 1 or len(misses) < 10:
         return leader
+    # Rows on which all entrants miss badly would otherwise decide alone.
+    size = np.mean(misses**2, axis=1, keepdims=True)
+    misses /= np.sqrt(size + 4 * np.median(size) + 1e-300)
+    misses /= rms(misses, 0).min() + 1e-300
     # Least squares on the simplex, leaning to equal weights because the residuals are few.
     ridge = np.sqrt(2.0) * np.eye(len(close))
     system = np.vstack([misses, ridge, np.full(len(close), 1e3)])
     weights = nnls(system, np.eye(1, len(system), len(system) - 1)[0] * 1e3)[0]
     weights = np.where(weights > 0.1, weights, 0.0)
     weights /= weights.sum()
-    if rms(misses @ weights) > 0.97 * rms(misses[:, 0]):
-        return leader
+    if rms(misses @ weights) > 0.98:
+        return close[int(np.argmin(rms(misses, 0)))]
     kept = [(weight, entry) for weight, entry in zip(weights, close, strict=True) if weight]
     average = np.vstack([weight * np.eye(data.y.shape[1]) for weight, _ in kept])
     return Entry(

@@ -73,6 +73,11 @@ class Coordinates:
     def applied(self, data: Samples) -> Samples:
         return transformed(data, self.inputs, self.outputs)
 
+    def stretch(self, data: Samples) -> Array:
+        """What each derivative is multiplied by."""
+        ones = Samples(data.x, data.y, np.ones_like(data.jac))
+        return self.applied(ones).jac
+
 
 class Family:
     """Bends as functions of a vector: each input's gap and power, then the outputs' parameters."""

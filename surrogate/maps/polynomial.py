@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from math import prod
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..arrays import Array, Indices, Tensor, functions_for
 from .base import Map, Pullback
@@ -15,6 +14,13 @@ Basis = Literal["total-degree", "hyperbolic", "additive"]
 # A product of one-variable polynomials: (variable, degree) for each, by rising variable.
 Term = tuple[tuple[int, int], ...]
 MOST_TERMS = 5000
+
+
+class Block(NamedTuple):
+    """The terms that hold one variable, and their derivatives by it: (n, those terms)."""
+
+    terms: Indices
+    slopes: Array
 
 
 def basis_terms(kind: Basis, inputs: int, degree: int) -> list[Term]:
@@ -110,13 +116,12 @@ class Polynomial(Map):
 
         return prod(values[1:], start=values[0]) @ self.coefficients, pullback
 
-    def design(self, x: Array) -> tuple[Array, Any]:
-        """φ(x) as (n, terms), and its gradients as a sparse (n · d, terms)."""
+    def design(self, x: Array) -> tuple[Array, list[Block]]:
+        """φ(x) as (n, terms), and its derivatives by each variable."""
         values, slopes = self._factors(x)
-        (count, inputs), terms = x.shape, self.variables.shape[1]
-        factor, term = np.nonzero(self.degrees)
-        entries = np.array(self._partials(values, slopes))[factor, :, term]
-        rows = self.variables[factor, term][:, None] + inputs * np.arange(count)
-        where = (rows.ravel(), np.repeat(term, count))
-        gradients = sparse.csr_array((entries.ravel(), where), shape=(count * inputs, terms))
-        return np.prod(values, axis=0), gradients
+        partials = np.array(self._partials(values, slopes))
+        blocks = []
+        for variable in range(x.shape[1]):
+            factor, term = np.nonzero((self.variables == variable) & (self.degrees > 0))
+            blocks.append(Block(term, partials[factor, :, term].T))
+        return np.prod(values, axis=0), blocks

@@ -5,36 +5,43 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from ..arrays import Array
+from ..arrays import Array, Indices
+from ..maps.polynomial import Block
 
 Formulation = Literal["plain", "generalised"]
 
 
 @dataclass(frozen=True)
 class Alignment:
-    design: Any  # ∇φ: sparse (n · d, terms)
+    blocks: list[Block]  # ∇φ, one variable at a time
+    size: int  # of φ
     jac: Array  # ∇u: (n, q, d)
 
     def rows(self, chosen: Any) -> "Alignment":
-        entries = np.arange(self.design.shape[0]).reshape(len(self.jac), -1)[chosen].ravel()
-        return Alignment(self.design[entries], self.jac[chosen])
+        blocks = [Block(terms, slopes[chosen]) for terms, slopes in self.blocks]
+        return Alignment(blocks, self.size, self.jac[chosen])
 
-    def terms(self, chosen: Any) -> "Alignment":
-        return Alignment(self.design[:, chosen], self.jac)
+    def terms(self, chosen: Indices) -> "Alignment":
+        place = np.full(self.size, -1)
+        place[chosen] = np.arange(len(chosen))
+        kept = [(place[terms], slopes, place[terms] >= 0) for terms, slopes in self.blocks]
+        return Alignment([Block(t[k], s[:, k]) for t, s, k in kept], len(chosen), self.jac)
 
     def _along(self, vectors: Array) -> Array:
         """∇φ applied to (n, c, d) vectors: (n, c, terms)."""
-        n, c, d = vectors.shape
-        columns = np.broadcast_to(np.arange(n * d).reshape(n, 1, d), vectors.shape)
-        stacked = sparse.csr_array((vectors.ravel(), columns.ravel(), d * np.arange(n * c + 1)))
-        return np.asarray((stacked @ self.design).toarray().reshape(n, c, -1))
+        result = np.zeros((self.size, vectors.shape[1], len(vectors)))
+        for (terms, slopes), component in zip(self.blocks, vectors.T, strict=True):
+            result[terms] += slopes.T[:, None] * component
+        return np.ascontiguousarray(result.T)
 
     def _gram(self, weights: Array) -> Array:
         """Σ weight · ∇φ∇φᵀ"""
-        weighted = sparse.diags_array(weights.repeat(self.jac.shape[2])) @ self.design
-        return np.asarray((self.design.T @ weighted).toarray())
+        gram = np.zeros((self.size, self.size))
+        for terms, slopes in self.blocks:
+            gram[terms[:, None], terms] += slopes.T @ (weights[:, None] * slopes)
+        return gram
 
     @cached_property
     def metric(self) -> Array:
@@ -44,10 +51,11 @@ class Alignment:
 
     def project(self, coefficients: Array) -> tuple[Array, Array, Array]:
         """A basis of range(∇gᵀ) (n, m, d), ∇f (n, q, m), and the part of ∇u left over."""
-        n, _, d = self.jac.shape
-        basis, upper = np.linalg.qr((self.design @ coefficients).reshape(n, d, -1))
+        gradients = np.stack([slopes @ coefficients[terms] for terms, slopes in self.blocks], axis=1)
+        basis, upper = np.linalg.qr(gradients)
         along = self.jac @ basis
-        return basis.mT, along @ np.linalg.pinv(upper, rcond=1e-10).mT, self.jac - along @ basis.mT
+        definite = upper + 1e-12 * np.eye(upper.shape[1])
+        return basis.mT, np.linalg.solve(definite, along.mT).mT, self.jac - along @ basis.mT
 
     def loss(self, coefficients: Array) -> float:
         """Equation 9, as a share of E‖∇u‖²."""
@@ -59,7 +67,7 @@ class Alignment:
         With H₁ = E[∇φ∇u∇uᵀ∇φᵀ] and H₂ = E[‖∇u‖²∇φ∇φᵀ], "plain" minimises Gᵀ(H₂ − H₁)G at unit
         E‖∇g‖², and "generalised" maximises GᵀH₁G / GᵀH₂G.
         """
-        terms = self.design.shape[1]
+        terms = self.size
         coefficients = np.empty((terms, 0))
         for _ in range(count):
             basis, _, rest = self.project(coefficients)
@@ -87,8 +95,8 @@ class Alignment:
 
     def descent(self, coefficients: Array) -> Array:
         """Minus half the loss's gradient: (terms, m)."""
-        _, slopes, rest = self.project(coefficients)
-        return np.asarray(self.design.T @ (rest.mT @ slopes).reshape(self.design.shape[0], -1))
+        _, profile_slopes, rest = self.project(coefficients)
+        return np.asarray(self._along(profile_slopes.mT @ rest).sum(axis=0).T)
 
     def refine(self, coefficients: Array, iterations: int) -> Array:
         """Levenberg–Marquardt on the loss, with ∇f eliminated (variable projection)."""

@@ -25,7 +25,7 @@ def aligned(terms: list[Term], x: Array, jac: Array, marginals: Array | None) ->
 
     require_memory(8 * len(terms) * (len(terms) + len(x)), "this basis", "Lower its degree.")
     basis = Polynomial.orthonormal(x if marginals is None else marginals, terms)
-    return basis, Alignment(basis.design(x)[1], jac)
+    return basis, Alignment(basis.design(x)[1], len(terms), jac)
 
 
 class Eigen(TwoStep):
@@ -96,7 +96,7 @@ class PolynomialFeatures(TwoStep):
         inputs, m = problem.jac.shape[2], self.n_features
         kept = np.arange(inputs)  # the linear terms come first
         coefficients = problem.terms(kept).eigenfeatures(m)
-        lengths = np.sqrt((problem.design**2).sum(axis=0)) + 1e-300
+        lengths = np.sqrt(problem.metric.diagonal())
         for size in sizes:
             whole = np.zeros((len(lengths), m))
             whole[kept] = coefficients

@@ -1,0 +1,238 @@
+"""Commands that fill a run folder, or look into one."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from ..console import cell, say, show_table
+from ..generation import launcher
+from ..loading import BUNDLED, locate, parse_case, read_case
+from .options import CaseName, Device, Folder, Ranks, Restart, find_folder, number
+
+if TYPE_CHECKING:
+    from ..folder import RunFolder
+    from ..generation.coordinator import Resources
+    from ..schema import Case
+
+RanksPerSolve = Annotated[int, Option(min=1, help="Ranks that share each solve, for large meshes.")]
+Retry = Annotated[bool, Option("--retry-failed", help="Try the failed solves again.")]
+Columns = Annotated[str | None, Option(help="Column names or patterns, with commas between.")]
+
+
+def run(
+    case: CaseName,
+    ranks: Ranks = 1,
+    out: Folder = None,
+    ranks_per_solve: RanksPerSolve = 1,
+    retry_failed: Retry = False,
+    restart: Restart = False,
+    until: Annotated[str | None, Option(help="Add solves until the expected error is under this, such as 1%.")] = None,
+    budget: Annotated[int | None, Option(min=1, help="The most training solves for --until. [default: 4 × samples.train]")] = None,
+    device: Device = "cpu",
+) -> None:
+    """Generate the data, train and score the surrogates, and write the report."""
+    from ..training import Study
+
+    path, settings, folder = _opened(case, out)
+    target = None if until is None else number(until.removesuffix("%") if until.endswith("%") else "", f"--until {until}", "1%")
+    resources = _resources(ranks, ranks_per_solve, None, retry_failed)
+    if target is not None and (settings.data or launcher.launched_ranks() > 1):
+        raise ValueError("--until needs a [problem], and starts its own ranks: use -n, not mpiexec. For an outside solver, see `gradfold suggest`.")
+    _check_device(device)
+    if launcher.launched_ranks() > 1:
+        # Training gets a process of its own, with all the threads and none of MPI.
+        command = [sys.executable, "-m", "gradfold.cases", "train", case, "--out", str(folder.path), "--device", device]
+        _generate(settings, folder, resources, restart, lambda: subprocess.call(command, env=launcher.own_environment()))
+        return
+    with folder.held():
+        if settings.problem:
+            again = _solve(settings, folder, resources, restart)
+            if target is not None:
+                from ..adaptive import solve_until
+
+                solve_until(target, budget, partial(Study.open, settings, folder, device), again)
+        _train(path, settings, folder, device, restart and not settings.problem)
+
+
+def generate(
+    case: CaseName,
+    ranks: Ranks = 1,
+    out: Folder = None,
+    ranks_per_solve: RanksPerSolve = 1,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Solve only every Nth point, as one job of an array.")] = None,
+    retry_failed: Retry = False,
+    restart: Restart = False,
+) -> None:
+    """Solve the case's samples. Also runs under mpiexec or srun, and carries on after any stop."""
+    _, settings, folder = _opened(case, out)
+    if shard and restart:
+        raise ValueError("shards cannot --restart, as they would undo each other. Give another --out.")
+    _generate(settings, folder, _resources(ranks, ranks_per_solve, shard, retry_failed), restart)
+
+
+def train(
+    case: Annotated[str, Argument(metavar="CASE", help="A case, or a table or .npz file of runs.")],
+    out: Folder = None,
+    inputs: Columns = None,
+    outputs: Columns = None,
+    gradients: Columns = None,
+    values: Annotated[str | None, Option(help="A separate file of outputs.")] = None,
+    derivatives: Annotated[str | None, Option(help="A separate file of gradients.")] = None,
+    train_rows: Annotated[int | None, Option("--train", min=1, help="Train on this many rows, and test on the rest.")] = None,
+    test: Annotated[str | None, Option(help="A file of test runs.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark, where the file leaves it open.")] = None,
+    convention: Annotated[str | None, Option(help="How the gradients were stored, such as normalised.")] = None,
+    gradient_scale: Annotated[float | None, Option(help="A factor that corrects the gradients.")] = None,
+    check_gradients: Annotated[bool | None, Option(help="Check the gradients against the values. [default: check]")] = None,
+    method: Annotated[str | None, Option(help="For a table: the method. [default: auto]")] = None,
+    effort: Annotated[str | None, Option(help="For a table: quick, normal or thorough.")] = None,
+    restart: Restart = False,
+    device: Device = "cpu",
+) -> None:
+    """Train and score the surrogates, and write the report."""
+    from ..folder import RunFolder
+
+    if not launcher.is_root():
+        return
+    lists = {"inputs": inputs, "outputs": outputs, "gradients": gradients}
+    options: dict[str, Any] = {key: text and [part.strip() for part in text.split(",")] for key, text in lists.items()}
+    options |= {"values": values, "derivatives": derivatives, "train": train_rows, "test": test, "decimal": decimal}
+    options |= {"convention": convention, "gradient_scale": gradient_scale, "check_gradients": check_gradients}
+    options = {key: value for key, value in options.items() if value is not None}
+    path = locate(case)
+    if path.suffix.lower() != ".toml":
+        surrogate = {"method": method or "auto"} | ({"effort": effort} if effort else {})
+        settings = parse_case({"data": {"file": case} | options, "surrogates": {surrogate["method"]: surrogate}}, Path())
+    elif options or method or effort:
+        raise ValueError("those options are for a table. With a case file, set them in it.")
+    else:
+        settings = read_case(path)
+    _check_device(device)
+    folder = RunFolder.of(path, out)
+    with folder.held():
+        _train(path, settings, folder, device, restart)
+
+
+def status(
+    case: Annotated[str, Argument(metavar="CASE", help="A case, or a run folder.")] = "",
+    out: Folder = None,
+) -> None:
+    """Show how far a run is, and which solves failed and why."""
+    from ..journal import FAILED
+    from ..plan import failures, stored_plan
+
+    if not case and not out:
+        raise ValueError("expected a case or a run folder: gradfold status CASE")
+    folder = find_folder(case, out)
+    plan, ledger, rows = stored_plan(folder), folder.ledger(), []
+    for name, points in plan.items():
+        kinds = [record and record.kind for record in ledger.lookup(points)]
+        failed, waiting = kinds.count(FAILED), kinds.count(None)
+        rows.append([name, len(points), len(points) - failed - waiting, failed, waiting])
+    say(f"{folder.path}: {'a job is solving' if folder.is_solving() else 'no job is solving'}.")
+    if rows:
+        show_table(["set", "wanted", "solved", "failed", "to do"], rows)
+    names = folder.read("run.json").get("input_names", [])
+    for failure in failures(plan, ledger):
+        inputs = ", ".join(f"{name} = {value!r}" for name, value in zip(names, failure.x, strict=True))
+        say(f"FAILED {failure.set} row {failure.row}: {cell(failure.reason)}\n  at {inputs}")
+    for name, result in folder.read("metrics.json").get("surrogates", {}).items():
+        worst = max(scores["expected_rl2"] for scores in result["outputs"].values())
+        say(f"Model {name} ({result['method']}): expected error {worst:.2g} %.")
+
+
+def reproduce(
+    name: Annotated[str, Argument(help="table-2 to table-7, figure-1 to figure-3, or all.")],
+    repeats: Annotated[int, Option(min=1, max=1000, help="Training sets for each row.")] = 15,
+    ranks: Ranks = 1,
+    out: Annotated[Path, Option(help="Where to work and write.")] = Path("runs/reproduce"),
+    device: Device = "cpu",
+) -> None:
+    """Rebuild a table or a figure of the paper, beside its published values. Carries on after a stop."""
+    from ..reproduction import reproduce
+
+    _check_device(device)
+    reproduce(name, repeats, out, _resources(ranks, 1, None, False), device)
+
+
+def _opened(case: str, out: Path | None) -> tuple[Path, "Case", "RunFolder"]:
+    from ..folder import RunFolder
+
+    path = locate(case)
+    if path.suffix.lower() in (".csv", ".npz", ".dat", ".txt", ".tsv"):
+        raise ValueError(f"{path} looks like data, and this needs a case file. Use: gradfold train {path}")
+    return path, read_case(path), RunFolder.of(path, out)
+
+
+def _resources(ranks: int, ranks_per_solve: int, shard: str | None, retry_failed: bool) -> "Resources":
+    from ..generation.coordinator import Resources
+
+    launched = launcher.launched_ranks()
+    if launched > 1 and ranks not in (1, launched):
+        raise ValueError(f"-n is {ranks}, and the launcher started {launched} ranks. Leave out -n.")
+    return Resources(max(ranks, launched), ranks_per_solve, shard, retry_failed)
+
+
+def _check_device(device: str) -> None:
+    if device != "cpu":
+        from gradfold.surrogate.devices import torch_device
+
+        torch_device(device)
+
+
+def _solve(case: "Case", folder: "RunFolder", resources: "Resources", restart: bool) -> Callable[[], None]:
+    """Solves all that the case asks for. Returns a function that solves points added later."""
+    from ..generation import coordinator
+
+    greedy = case.samples.design == "greedy"
+    if greedy and (resources.shard or launcher.launched_ranks() > 1):
+        raise ValueError('design = "greedy" starts its own ranks: use -n, not mpiexec or --shard.')
+    coordinator.generate(case, folder, resources, restart)
+    again = partial(coordinator.generate, case, folder, resources)
+    if greedy:
+        from ..adaptive import solve_greedily
+
+        solve_greedily(case, folder, again)
+    return again
+
+
+def _generate(case: "Case", folder: "RunFolder", resources: "Resources", restart: bool, then: Callable[[], int] = int) -> None:
+    """Under a launcher, rank 0 leads, and the others solve what it gives them."""
+    from ..generation.coordinator import assist
+
+    world = launcher.world() if launcher.launched_ranks() > 1 else None
+    status = 0
+    if launcher.is_root():
+        with folder.held(resources.shard):
+            _solve(case, folder, resources, restart)
+        status = then()
+    while world and assist():
+        pass
+    raise Exit(status)
+
+
+def _train(path: Path, case: "Case", folder: "RunFolder", device: str, restart: bool) -> None:
+    from ..report.page import write_report
+    from ..sweep import learning_curve, sweep, sweep_table
+    from ..training import Study, summarise, train
+
+    study = Study.open(case, folder, device, restart)
+    metrics = train(study)
+    summarise(folder, metrics)
+    metrics |= {"sweep": sweep(study) if case.sweep else [], "curve": []}
+    if case.sweep:
+        show_table(*sweep_table(metrics["sweep"]))
+    else:
+        say("Measuring the error against the sample count, for the report.")
+        metrics["curve"] = learning_curve(study, metrics)
+    folder.write("metrics.json", metrics)
+    is_case = path.suffix.lower() == ".toml"
+    arguments = ["run", path.stem if path.parent == BUNDLED else path.name] if is_case else sys.argv[1:]
+    source = path.read_text(encoding="utf-8-sig") if is_case else None
+    say(f"Report: {write_report(study, metrics, path.stem, shlex.join(['gradfold', *arguments]), source)}")

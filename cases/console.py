@@ -1,0 +1,55 @@
+"""What the commands print: bars and ruled tables on a terminal, plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+LOG_EVERY = 10.0  # seconds
+
+
+def say(text: str = "") -> None:
+    print(text, flush=True)
+
+
+def aside(text: str) -> None:
+    """For commands whose standard output is data."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "–" if value is None else "".join(c if c.isprintable() else " " for c in str(value))
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Never wrapped or cut, so that a log can be searched."""
+    lines = [[cell(value) for value in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    numeric = [any(isinstance(row[i], int | float) for row in rows) for i in range(len(header))]
+    lines.insert(1, ["─" * width for width in widths])
+    for line in lines:
+        padded = (t.rjust(w) if right else t.ljust(w) for t, w, right in zip(line, widths, numeric, strict=True))
+        say("  ".join(padded).rstrip())
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the count done so far."""
+    if sys.stdout.isatty():
+        from rich.progress import MofNCompleteColumn, Progress
+
+        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), transient=True) as bar:
+            task = bar.add_task(label, total=total)
+            yield lambda done: bar.update(task, completed=done)
+        return
+    start = last = time.monotonic()
+
+    def log(done: int) -> None:
+        nonlocal last
+        if (now := time.monotonic()) > last + LOG_EVERY:
+            last = now
+            say(f"{label}: {done:,} of {total:,} after {now - start:.0f} s")
+
+    yield log

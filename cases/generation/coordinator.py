@@ -1,0 +1,219 @@
+"""Decides what is left to solve, has it solved, and gathers the results."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gradfold.surrogate.arrays import Array
+
+from .. import journal
+from ..console import progress, say
+from ..folder import RunFolder, file_lock
+from ..identity import identity_of
+from ..plan import Plan, failures, make_plan, solved
+from ..schema import Case, Script
+from ..simulator import require_solver
+from . import launcher
+from .job import ERROR_MARK, Job, Orders
+
+# The records that already hold what a case wants kept of a training solve.
+_SUFFICIENT = {
+    "state": (journal.WITH_STATE, journal.WITH_ADJOINTS),
+    "both": (journal.WITH_ADJOINTS,),
+    "if-reducible": (journal.STATE_DECLINED, journal.WITH_ADJOINTS),
+}
+
+
+@dataclass(frozen=True)
+class Resources:
+    ranks: int = 1
+    ranks_per_solve: int = 1
+    shard: str | None = None
+    retry_failed: bool = False
+
+    def __post_init__(self) -> None:
+        if self.ranks % self.ranks_per_solve:
+            raise ValueError(
+                f"--ranks-per-solve is {self.ranks_per_solve}, expected a divisor of the {self.ranks} rank(s)."
+            )
+        self.share  # noqa: B018  (checks the shard)
+
+    @property
+    def share(self) -> slice:
+        index, _, count = (self.shard or "0/1").partition("/")
+        if not (index.isdecimal() and count.isdecimal() and int(index) <= int(count) > 0):
+            raise ValueError(f"--shard is {self.shard!r}, expected I/N with I from 0 to N − 1, or from 1 to N.")
+        return slice(int(index) % int(count), None, int(count))
+
+
+def prepare(case: Case, folder: RunFolder, restart: bool = False) -> Plan:
+    with file_lock(folder / ".setup"):  # shards start together
+        folder.adopt(identity_of(case), restart)
+        (folder / "samples").mkdir(exist_ok=True)
+        return make_plan(case, folder)
+
+
+def generate(case: Case, folder: RunFolder, resources: Resources, restart: bool = False) -> None:
+    """The caller holds the folder. Under a launcher this is rank 0's part; `assist` is the others'."""
+    if case.problem is None:
+        raise ValueError("this case reads its data from a file, so there is nothing to generate. Use `train`.")
+    started, plan = time.monotonic(), prepare(case, folder, restart)
+    ledger = folder.ledger()
+    points, with_states = _pending(case, plan, ledger, resources)
+    if len(points):
+        require_solver(case, mpi=resources.ranks > 1)
+        ranks = resources.ranks
+        if launcher.launched_ranks() == 1:
+            ranks = min(ranks, len(points) * resources.ranks_per_solve)
+        say(f"Solving {len(points):,} samples on {ranks} rank{'s' * (ranks > 1)}.")
+        orders = _orders(case, folder, plan, ledger, resources, with_states)
+        with _posted(folder, orders, points) as job:
+            if launcher.launched_ranks() > 1:
+                assist(job)
+            else:
+                _spawn(job, ranks, folder / "generate.log")
+        ledger = folder.ledger()
+    lost = failures(plan, ledger)
+    if lost and all(record.kind == journal.FAILED for record in ledger.records.values()):
+        raise ValueError(
+            f"all of the first {len(lost)} solves failed, so the job stopped. The first: "
+            f"{lost[0].reason}. Try `gradfold check`; then run again with --retry-failed."
+        )
+    with file_lock(folder / ".setup"):
+        # Another shard may have finished since we looked.
+        missing = gather(case, folder, plan, folder.ledger() if resources.shard else ledger)
+    if not resources.shard:
+        folder.compact(ledger)
+    total = sum(map(len, plan.values()))
+    say(f"{total - missing - len(lost):,} of {total:,} samples are in {folder.path} ({time.monotonic() - started:.1f} s).")
+    if lost:
+        say(f"{len(lost):,} solve(s) FAILED and are left out, such as: {lost[0].reason}.")
+        say("`gradfold status` lists them, and --retry-failed tries them again.")
+
+
+def gather(case: Case, folder: RunFolder, plan: Plan, ledger: journal.Ledger) -> int:
+    """Writes train.npz and test.npz if every point has been tried. Returns how many have not."""
+    missing = sum(ledger.lookup(points).count(None) for points in plan.values())
+    for name in ("train", "test") if not missing else ():
+        if samples := solved(plan[name], ledger, case.input_names):
+            samples.save(folder / f"{name}.npz")
+        else:
+            (folder / f"{name}.npz").unlink(missing_ok=True)
+    return missing
+
+
+def _pending(case: Case, plan: Plan, ledger: journal.Ledger, resources: Resources) -> tuple[Array, int]:
+    """The points to solve, and how many of the first must keep their states."""
+    parts, with_states = [], 0
+    for name in sorted(plan, key=lambda name: name == "test"):
+        points = plan[name][resources.share]
+        sufficient = _SUFFICIENT.get(case.states) if name != "test" else None
+
+        def is_due(record: journal.Record | None, sufficient: tuple[bytes, ...] | None = sufficient) -> bool:
+            if record is None or record.kind == journal.FAILED:
+                return record is None or resources.retry_failed
+            return sufficient is not None and record.kind not in sufficient
+
+        parts.append(points[np.fromiter(map(is_due, ledger.lookup(points)), bool, len(points))])
+        with_states += len(parts[-1]) if sufficient else 0
+    return np.vstack(parts), with_states
+
+
+def _orders(case: Case, folder: RunFolder, plan: Plan, ledger: journal.Ledger, resources: Resources, with_states: int) -> Orders:
+    earlier = solved(np.vstack(list(plan.values()))[:1000], ledger, case.input_names)
+    witness = []
+    if earlier and isinstance(case.problem, Script):
+        witness = [part.tolist() for part in (earlier.x[0], earlier.y[0], earlier.y.std(axis=0))]
+    proven = any(record.kind != journal.FAILED for record in ledger.records.values())
+    stamp = folder.read("run.json")["stamp"]
+    return Orders(case.model_dump_json(), stamp, resources.ranks_per_solve, with_states, proven, witness)
+
+
+@contextmanager
+def _posted(folder: RunFolder, orders: Orders, points: Array) -> Iterator[Job]:
+    """A job, with its progress shown for as long as it runs."""
+    job = Job(Path(tempfile.mkdtemp(prefix=".job-", dir=folder.path)).resolve())
+    finished = threading.Event()
+
+    def watch() -> None:
+        with progress("Solving", len(points)) as show:
+            while not finished.wait(0.2):
+                show(sum(job.counts()[1:]))
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    try:
+        (job.path / "orders.json").write_text(json.dumps(orders._asdict()))
+        with (job.path / "points.npy").open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(points))
+            file.write(points.tobytes())  # np.save would hide why a write failed
+        job.report(0, 0, 0)
+        watcher.start()
+        with file_lock(job.path / "alive"):
+            yield job
+    finally:
+        finished.set()
+        if watcher.is_alive():
+            watcher.join()
+        shutil.rmtree(job.path, ignore_errors=True)
+
+
+def _spawn(job: Job, ranks: int, log: Path) -> None:
+    """Even one rank is a process of its own: a solver that crashes cannot take us with it."""
+    command = [sys.executable, "-m", "gradfold.cases.generation.worker", str(job.path), str(ranks)]
+    environment = launcher.own_environment() | launcher.one_thread()
+    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment.get("PATH", "")])
+    if ranks > 1:
+        if not (mpiexec := shutil.which("mpiexec", path=environment["PATH"])):
+            raise ValueError("-n needs mpiexec, which is not on PATH. Run gradfold through ./in-env.")
+        command = [mpiexec, "-n", str(ranks), *command]
+    last_words, reason = [], None
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=environment, **pipes) as child:  # type: ignore[call-overload]
+        try:
+            for raw in child.stdout:
+                line = raw.decode(errors="replace")
+                if line.startswith(ERROR_MARK):
+                    reason = json.loads(line.removeprefix(ERROR_MARK))
+                elif line.strip() and not reason:
+                    last_words = [*last_words[-3:], line]
+                    with log.open("a") as file:
+                        file.write(line)
+            child.wait()
+        finally:
+            child.terminate()
+    if child.returncode:
+        raise ValueError(
+            reason
+            or f"a rank ended abruptly (status {child.returncode}), perhaps for lack of memory. What "
+            f"was solved is kept; run the same command to carry on.\n{''.join(last_words)}".rstrip()
+        )
+
+
+def assist(job: Job | None = None) -> bool:
+    """Under the user's own launcher, every rank works on the job that rank 0 gives, if any."""
+    from threadpoolctl import threadpool_limits
+
+    from .worker import work
+
+    world = launcher.world()
+    launcher.wait_for_all(world)
+    if (job := world.bcast(job)) is None:
+        return False
+    threads = launcher.one_thread()
+    os.environ.update(threads)  # for libraries yet to load
+    with threadpool_limits(1 if threads else None):
+        work(job, world, speak=True)
+    for name in threads:
+        del os.environ[name]
+    return True

@@ -1,0 +1,60 @@
+"""One job's to-do list, which its ranks share through the run folder.
+
+Ranks take work under a file lock, not from a master rank: so all of them solve, and none waits
+for another's solve to end. If locks fail, a point may be solved twice, but never skipped.
+"""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ..folder import file_lock
+
+GIVE_UP_AFTER = 8  # failures, with no solve yet that succeeded
+ERROR_MARK = "gradfold-error: "  # starts the line in which a rank tells its coordinator why it ended
+_COUNTS = struct.Struct("<qqq")
+
+
+class Counts(NamedTuple):
+    taken: int = 0
+    solved: int = 0
+    failed: int = 0
+
+
+class Orders(NamedTuple):
+    """Stored as JSON beside `points.npy`."""
+
+    case: str
+    stamp: str
+    ranks_per_solve: int
+    with_states: int  # this many of the points, from the first, keep their solutions
+    proven: bool  # some solve has succeeded before
+    witness: list[list[float]]  # x and y of an earlier solve, and y's spread; or nothing
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+
+    def counts(self) -> Counts:
+        return self.report(0, 0, 0)
+
+    def report(self, solved: int, failed: int, wanted: int) -> Counts:
+        """Adds to the tally, and takes the `wanted` points from `taken` on."""
+        with file_lock(self.path / "counts") as file:
+            stored = file.read()
+            taken, before, lost = _COUNTS.unpack(stored) if stored else Counts()
+            if solved or failed or wanted:
+                file.seek(0)
+                file.write(_COUNTS.pack(taken + wanted, before + solved, lost + failed))
+        return Counts(taken, before + solved, lost + failed)
+
+    def first_to_fail(self) -> bool:
+        try:
+            (self.path / "error").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        except OSError:  # a full disk must still be reported
+            pass
+        return True

@@ -1,0 +1,65 @@
+"""What an MPI launcher tells its processes, and how they wait and stop together."""
+
+import os
+import sys
+import time
+from typing import Any, NoReturn
+
+_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def _first(names: tuple[str, ...], default: int) -> int:
+    return next((int(os.environ[name]) for name in names if name in os.environ), default)
+
+
+def launched_ranks() -> int:
+    return _first(_SIZES, 1)
+
+
+def is_root() -> bool:
+    return launched_ranks() == 1 or _first(_RANKS, 0) == 0
+
+
+def own_environment() -> dict[str, str]:
+    """For a child that must not take itself for one of the launcher's ranks."""
+    prefixes = ("PMI_", "PMIX_", "OMPI_COMM_", "MV2_COMM_", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID")
+    return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
+
+
+def one_thread() -> dict[str, str]:
+    """The settings that give a rank one thread; none if the user has chosen a number."""
+    return {} if any(name in os.environ for name in _THREADS) else dict.fromkeys(_THREADS, "1")
+
+
+def world() -> Any:
+    """COMM_WORLD, once it is seen to agree with the launcher."""
+    from mpi4py import MPI
+
+    if MPI.COMM_WORLD.size != launched_ranks():
+        raise ValueError(
+            f"the launcher started {launched_ranks()} ranks, but the MPI library sees "
+            f"{MPI.COMM_WORLD.size}: they are of different MPIs. Use gradfold's -n, the mpiexec of "
+            "gradfold's environment, or `srun --mpi=pmi2`."
+        )
+    return MPI.COMM_WORLD
+
+
+def wait_for_all(comm: Any) -> None:
+    """A barrier that sleeps, where MPI's own would spin a core."""
+    request = comm.Ibarrier()
+    while not request.Test():
+        time.sleep(0.01)
+
+
+def stop_all(status: int) -> NoReturn:
+    """Ends this rank and all others. The reason has been given, so MPI's own words are muted."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi and mpi.COMM_WORLD.size > 1:
+        time.sleep(0.2)  # lets the launcher pass our last words on
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        mpi.COMM_WORLD.Abort(status)
+    os._exit(status)

@@ -1,0 +1,165 @@
+"""A rank's work: take points, solve them, write each down. Never loads torch."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradfold.surrogate.archive import write_arrays
+from gradfold.surrogate.arrays import Array
+
+from .. import journal
+from ..errors import describe
+from ..schema import Case
+from ..simulator import Simulator
+from . import launcher
+from .job import ERROR_MARK, GIVE_UP_AFTER, Job, Orders
+
+# What a solver raises when it cannot solve one point. Anything else is a fault, and ends the job.
+SOLVE_FAILURES = (RuntimeError, ArithmeticError, np.linalg.LinAlgError, subprocess.SubprocessError)
+
+
+class Worker:
+    """Collective on `world`, which is None without MPI."""
+
+    def __init__(self, job: Job, world: Any) -> None:
+        self._job = job
+        self._orders = orders = Orders(**json.loads((job.path / "orders.json").read_bytes()))
+        self._points = np.load(job.path / "points.npy", mmap_mode="r")
+        shared = orders.ranks_per_solve > 1
+        self._group = world.Split(world.rank // orders.ranks_per_solve) if shared else None
+        self._leads = not shared or self._group.rank == 0
+        self._groups = world.size // orders.ranks_per_solve if world else 1
+        case = Case.model_validate_json(orders.case)
+        self._simulator = Simulator(case, self._group)
+        self._state_kind, declined = self._kind_for_states(case) if orders.with_states else (journal.SOLVED, None)
+        self._journal = journal.JournalWriter(job.path.parent / "samples", orders.stamp, self._simulator.output_names, declined)
+        if not world or world.rank < orders.ranks_per_solve:
+            self._confirm_unchanged()
+            self._record_mesh()
+
+    def _kind_for_states(self, case: Case) -> tuple[bytes, str | None]:
+        """What to keep of a training solve; and if that is nothing, why."""
+        simulator = self._simulator
+        if case.states == "state":
+            if simulator.model is None or self._group:
+                raise ValueError("field predictions need a Problem, solved on one rank.")
+            return journal.WITH_STATE, None
+        if (reason := simulator.why_not_reducible()) and case.states == "both":
+            raise ValueError(
+                f"a reduced basis cannot serve this case: {reason}. Use another method; with "
+                "field = true it learns the whole solution too."
+            )
+        return journal.STATE_DECLINED if reason else journal.WITH_ADJOINTS, reason
+
+    def _confirm_unchanged(self) -> None:
+        """A script can depend on files that no digest covers. One solve shows if it has changed."""
+        if self._orders.witness and not self._simulator.noisy:
+            x, y, spread = map(np.array, self._orders.witness)
+            now = self._simulator.evaluate(x)[0]
+            if now.shape != y.shape or (np.abs(now - y) > 1e-6 * np.abs(y) + 1e-3 * spread).any():
+                raise ValueError(
+                    f"the simulator now gives {now.tolist()} where it gave {y.tolist()}, so it has "
+                    "changed. Give another --out, or add --restart. If it is random by design, "
+                    "give it the attribute noisy = True."
+                )
+
+    def _record_mesh(self) -> None:
+        """For the report, which must not need dolfinx."""
+        path, model = self._job.path.parent / "mesh.npz", self._simulator.model
+        if model and not self._group and not path.exists():
+            from gradfold.pde.fields import Nodes
+
+            nodes = Nodes(model)
+            cells, columns = nodes.regions().nonzero()
+            regions = np.column_stack([cells, self._simulator.columns[columns]])
+            write_arrays(path, {"points": nodes.points, "cells": nodes.cells, "cell_type": nodes.cell_type, "regions": regions})
+
+    def run(self) -> None:
+        solved = failed = 0
+        wanted = 1
+        while indices := self._take(solved, failed, wanted):
+            started = time.monotonic()
+            solved = sum(self._solve(np.array(self._points[i]), i < self._orders.with_states) for i in indices)
+            failed = len(indices) - solved
+            # Enough work to make the lock's cost vanish, and little enough to finish together.
+            rate = len(indices) / (time.monotonic() - started + 1e-9)
+            left = (len(self._points) - indices.stop) / (4 * self._groups)
+            wanted = max(1, int(min(0.025 * self._groups * rate, left, 2 * wanted if solved else 1)))
+        self._journal.sync()
+
+    def _take(self, solved: int, failed: int, wanted: int) -> range:
+        indices = range(0)
+        if self._leads:
+            counts = self._job.report(solved, failed, wanted)
+            if counts.solved or self._orders.proven or counts.failed < GIVE_UP_AFTER:
+                indices = range(counts.taken, min(counts.taken + wanted, len(self._points)))
+        return self._group.bcast(indices) if self._group else indices
+
+    def _solve(self, x: Array, with_state: bool) -> bool:
+        kind = self._state_kind if with_state else journal.SOLVED
+        try:
+            parts = [*self._simulator.evaluate(x)]
+            if kind in (journal.WITH_STATE, journal.WITH_ADJOINTS):
+                assert self._simulator.model
+                solution = self._simulator.model.solve(x[self._simulator.columns])
+                parts += [solution.state, solution.adjoints][: 1 + (kind == journal.WITH_ADJOINTS)]
+            outputs, rest = len(parts[0]), b"".join(map(journal.key_of, parts))
+        except (NotImplementedError, RecursionError):
+            raise
+        except SOLVE_FAILURES as error:
+            kind, outputs, rest = journal.FAILED, 0, (str(error) or repr(error)).encode(errors="replace")
+        if self._leads:
+            self._journal.add(kind, x, outputs, rest)
+        return kind != journal.FAILED
+
+
+def work(job: Job, world: Any, speak: bool) -> None:
+    """An error on any rank ends them all, and only the first rank to meet one tells of it."""
+    try:
+        Worker(job, world).run()
+    except Exception as error:
+        if not job.first_to_fail():
+            time.sleep(5)  # the first one's abort will come sooner
+        elif speak:
+            print(f"error: {describe(error)}", file=sys.stderr)
+        else:
+            print(f"\n{ERROR_MARK}{json.dumps(describe(error))}", flush=True)
+        launcher.stop_all(1)
+    if world:
+        launcher.wait_for_all(world)
+
+
+def _follow_parent() -> None:
+    """The coordinator holds our standard input open for as long as it lives."""
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def main(job: str, ranks: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # all that is solved is written already
+    if launcher.is_root():
+        _follow_parent()
+    try:
+        world = launcher.world() if int(ranks) > 1 else None
+    except ValueError as error:
+        print(f"{ERROR_MARK}{json.dumps(str(error))}", flush=True)
+        sys.exit(1)
+    work(Job(Path(job)), world, speak=False)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

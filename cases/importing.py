@@ -1,0 +1,170 @@
+"""Samples from files that were made elsewhere."""
+
+import json
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+
+from gradfold.pde.errors import unknown
+from gradfold.surrogate import Samples, check_gradients
+from gradfold.surrogate.gradient_check import in_raw_units
+from gradfold.surrogate.laws import Law
+
+from .console import say
+from .schema import Case, Data
+from .tables import Table, folded, read_table
+
+_DERIVATIVE = re.compile(r"[d∂](.+?)\s*(/|_)\s*[d∂](.+)", re.IGNORECASE)
+
+
+def imported(case: Case) -> tuple[Samples, Samples | None, Law | None]:
+    """The training samples, the test samples if there are any, and the declared laws."""
+    data = case.data
+    assert data is not None
+    samples = _read(data, Path(data.file))
+    law = None
+    if case.inputs:
+        if sorted(map(folded, case.input_names)) != sorted(map(folded, samples.input_names)):
+            raise ValueError(
+                f"[inputs] declares {', '.join(case.input_names)}; expected the data's: "
+                f"{', '.join(samples.input_names)}."
+            )
+        samples, law = _in_order(samples, case.input_names, samples.output_names), case.law
+    bounds = np.array(law.bounds) if law and np.isfinite(law.bounds).all() else samples.span
+
+    def converted(given: Samples) -> Samples:
+        jac = data.gradient_scale * in_raw_units(given, data.convention, bounds)
+        return Samples(given.x, given.y, jac, given.input_names, given.output_names)
+
+    samples, test = converted(samples), None
+    if data.check_gradients:
+        check_gradients(samples)
+    if data.train:
+        if data.train > len(samples):
+            raise ValueError(f"train is {data.train}, and {data.file} has {len(samples)} rows.")
+        samples, test = samples[: data.train], samples[data.train :]
+    if data.test:
+        other = _read(data.model_copy(update={"values": None, "derivatives": None}), Path(data.test))
+        test = converted(_in_order(other, samples.input_names, samples.output_names))
+    return samples, test or None, law
+
+
+def _in_order(samples: Samples, inputs: Sequence[str], outputs: Sequence[str]) -> Samples:
+    def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
+        known = [*map(folded, present)]
+        for name in (name for name in wanted if folded(name) not in known):
+            raise unknown("column", name, present)
+        return [present.index(n) if n in present else known.index(folded(n)) for n in wanted]
+
+    columns = positions(inputs, samples.input_names)
+    picked = samples.outputs(positions(outputs, samples.output_names))
+    return Samples(picked.x[:, columns], picked.y, picked.jac[..., columns], inputs, outputs)
+
+
+def _read(data: Data, path: Path) -> Samples:
+    if path.suffix.lower() == ".npz":
+        return Samples.load(path)
+    table = read_table(path, data.decimal)
+    if data.values:
+        values = read_table(Path(data.values), data.decimal)
+        slopes = read_table(Path(data.derivatives), data.decimal) if data.derivatives else None
+        for other in filter(None, (values, slopes)):
+            if len(other.values) != len(table.values):
+                raise ValueError(f"{other.path} has {len(other.values)} rows, and {path} has {len(table.values)}.")
+        inputs, outputs = _selected(table, data.inputs or ["*"]), _selected(values, data.outputs or ["*"])
+        patterns = data.gradients or (None if slopes and _named_derivatives(slopes, values, table) else ["*"])
+    else:
+        values = slopes = table
+        named, patterns = _named_derivatives(table, table, table), data.gradients
+        outputs = _selected(table, data.outputs) if data.outputs else sorted({o for o, _ in named})
+        inputs = _selected(table, data.inputs) if data.inputs else sorted({i for _, i in named})
+        if not inputs or not outputs:
+            raise ValueError(_mapping_advice(table))
+        if both := {*inputs} & {*outputs}:
+            raise ValueError(f"column {table.names[min(both)]!r} is given as an input and as an output.")
+
+    jac = np.full((len(table.values), len(outputs), len(inputs)), np.nan)
+    used: list[int] = []
+    if slopes and patterns:
+        used = _selected(slopes, patterns)
+        if len(used) != jac[0].size:
+            raise ValueError(
+                f"{slopes.path} gives {len(used)} gradient columns; expected {len(outputs)} outputs × "
+                f"{len(inputs)} inputs, all of the first output's first."
+            )
+        jac = slopes.numbers(used, may_miss=True).reshape(jac.shape)
+    elif slopes:
+        for (output, variable), column in _named_derivatives(slopes, values, table).items():
+            if output in outputs and variable in inputs:
+                jac[:, outputs.index(output), inputs.index(variable)] = slopes.numbers([column], may_miss=True)[:, 0]
+                used.append(column)
+    if values is table:
+        _account_for_the_rest(table, {*inputs, *outputs, *used}, bool(data.inputs))
+    names = [[t.names[i] for i in chosen] if t.header else None for t, chosen in ((table, inputs), (values, outputs))]
+    return Samples(table.numbers(inputs), values.numbers(outputs), jac, *names)
+
+
+def _account_for_the_rest(table: Table, used: set[int], declared: bool) -> None:
+    rest = [name for i, name in enumerate(table.names) if i not in used and name]
+    for name in rest if not declared else ():
+        if (match := _DERIVATIVE.fullmatch(name)) and match[2] == "/":
+            for part in (match[1], match[3]):
+                table.index(_bare(part))  # raises, with the near match
+    if rest:
+        say(f"Ignoring the column{'s' * (len(rest) > 1)} {', '.join(rest[:12])}{' …' * (len(rest) > 12)}.")
+
+
+def _bare(name: str) -> str:
+    name = name.strip()
+    return name[1:-1] if name[:1] + name[-1:] == "()" else name
+
+
+def _named_derivatives(slopes: Table, values: Table, inputs: Table) -> dict[tuple[int, int], int]:
+    """For columns named like dlift/da: (output column, input column) → column."""
+    known = [{*map(folded, table.names)} for table in (values, inputs)]
+    found: dict[tuple[int, int], int] = {}
+    for column, name in enumerate(slopes.names):
+        # Names may hold the separator themselves, so every place is tried.
+        for cut in re.finditer(r"\s*[/_]\s*[d∂]", name, re.IGNORECASE) if name[:1] in "dD∂" else ():
+            output, variable = _bare(name[1 : cut.start()]), _bare(name[cut.end() :])
+            if folded(output) in known[0] and folded(variable) in known[1]:
+                if found.setdefault((values.index(output), inputs.index(variable)), column) != column:
+                    raise ValueError(f"{slopes.path} has two columns for {name!r}. Delete one.")
+                break
+    return found
+
+
+def _selected(table: Table, patterns: list[str]) -> list[int]:
+    columns: list[int] = []
+    for pattern in patterns:
+        if "*" in pattern or "?" in pattern:
+            literal = folded(pattern).replace("[", "[[]")
+            found = [i for i, name in enumerate(table.names) if name and fnmatchcase(folded(name), literal)]
+            columns += found or [table.index(pattern)]
+        else:
+            columns.append(table.index(pattern))
+    return list(dict.fromkeys(columns))
+
+
+def _mapping_advice(table: Table) -> str:
+    """Guesses from runs of numbered columns, such as x01 … x18 and dlift01 … dlift18."""
+    runs = defaultdict(list)
+    for name in table.names:
+        runs[name.rstrip("0123456789")].append(name)
+    stems = [stem for stem, names in runs.items() if len(names) > 1 and stem]
+    pairs = [(name, f"{stem}*") for name in table.names for stem in stems if folded(stem).strip("_") == f"d{folded(name)}"]
+    inputs = [f"{stem}*" for stem in stems if f"{stem}*" not in dict(pairs).values()] or table.names[:-1][:8]
+    mapping = {"inputs": inputs, "outputs": [name for name, _ in pairs] or table.names[-1:]}
+    mapping |= {"gradients": [pattern for _, pattern in pairs]} if pairs else {}
+    options = " ".join(f"--{key} {shlex.quote(','.join(names))}" for key, names in mapping.items())
+    lines = "\n".join(f"{key} = {json.dumps(names)}" for key, names in mapping.items())
+    return (
+        f"{table.path} has no gradient columns named like dlift/da, so its inputs and outputs must "
+        f"be named. Check this guess, and add it:\n  {options}\nor, in a case file:\n"
+        f"[data]\nfile = {json.dumps(table.path.name)}\n{lines}"
+    )

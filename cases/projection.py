@@ -1,0 +1,93 @@
+"""Hands a problem's matrices and stored states over to the surrogates that use them."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from gradfold.pde.fields import Nodes
+from gradfold.surrogate import Auto, FieldModel, Samples, Surrogate, fit
+from gradfold.surrogate.arrays import Array, rms
+from gradfold.surrogate.maps.base import Map
+from gradfold.surrogate.maps.compose import Join, Linear, chain
+from gradfold.surrogate.maps.galerkin import Monomials
+from gradfold.surrogate.methods.base import Method
+from gradfold.surrogate.methods.reduced import ReducedBasis
+from gradfold.surrogate.reduction import Equations, reduce
+
+from .journal import WITH_ADJOINTS, WITH_STATE, Ledger
+from .schema import Case
+from .simulator import Simulator
+
+MOST_LEARNED_MODES = 24
+
+
+class Projection:
+    def __init__(self, case: Case) -> None:
+        self._case, self.simulator = case, Simulator(case)
+        assert self.simulator.model is not None
+        self._model = self.simulator.model
+
+    @cached_property
+    def _nodes(self) -> Nodes:
+        return Nodes(self._model)
+
+    @cached_property
+    def equations(self) -> Equations:
+        system = self._model.affine_system()
+        # Position 0 is the constant; the model's inputs are the case's, in another order.
+        places = 1 + self.simulator.columns
+        first = np.concatenate([[0], places, places[system.pairs[:, 0]]])
+        second = np.concatenate([np.zeros(1 + len(places), int), places[system.pairs[:, 1]]])
+        count, size = len(first), len(system.free)
+        return Equations(
+            Monomials(first, second),
+            system.matrices(system.operator),
+            system.load.T.toarray(),
+            system.readout.toarray().reshape(-1, size, count).mT,
+            system.offset.T.toarray(),
+        )
+
+    def snapshots(self, samples: Samples, ledger: Ledger, adjoints: bool = True) -> Array:
+        records = ledger.lookup(samples.x)
+        kinds = (WITH_ADJOINTS,) if adjoints else (WITH_ADJOINTS, WITH_STATE)
+        if not all(record and record.kind in kinds for record in records):
+            raise ValueError("the solves' states are not stored. Run `gradfold generate` for this case.")
+        if not adjoints:
+            return np.array([record.states[0] for record in records if record])
+        free = self._model.affine_system().free
+        return np.array([record.states[:, free] for record in records if record])
+
+    def reduced_basis(self, method: ReducedBasis, samples: Samples, ledger: Ledger, field: bool = True) -> Surrogate:
+        snapshots, system = self.snapshots(samples, ledger), self._model.affine_system()
+        model, basis, galerkin, state_error = reduce(method, self.equations, samples, snapshots, self._case.law)
+        if not field:
+            return model
+        # The field is the basis's share, plus the boundary values that the inputs set.
+        lifted = np.flatnonzero(np.diff(system.boundary.indptr))
+        modes = np.zeros((basis.shape[1], system.boundary.shape[0]))
+        modes[:, system.free] = basis.T
+        modes = np.vstack([modes, system.boundary[:, lifted].T.toarray()])
+        parts = replace(galerkin, readout=None, offset=None), Linear.selecting(lifted, system.boundary.shape[1])
+        amplitudes = chain(self.equations.weights, Join(parts))
+        return self._with_field(model, amplitudes, modes, np.zeros(modes.shape[1]), state_error)
+
+    def learned_field(self, model: Surrogate, method: Method, samples: Samples, ledger: Ledger, device: str) -> Surrogate:
+        """The leading modes of the states, as the outputs of a second model."""
+        states = self.snapshots(samples, ledger, adjoints=False)
+        mean = states.mean(axis=0)
+        left, sizes, modes = np.linalg.svd(states - mean, full_matrices=False)
+        tails = np.cumsum(sizes[::-1] ** 2)[::-1]
+        count = max(1, min(MOST_LEARNED_MODES, len(states) // 4, int(np.sum(tails > 1e-6 * tails[0]))))
+        amplitudes = Samples(samples.x, left[:, :count] * sizes[:count])
+        learner = Auto() if method.needs_gradients else method  # modes have no adjoints
+        learned = fit(amplitudes, learner, inputs=model.inputs, seed=self._case.seed, device=device)
+        squared = np.sum(learned.expected_rmse**2) + tails[count] / len(states)
+        error = 100 * np.sqrt(squared / states.shape[1]) / rms(states)
+        return self._with_field(model, learned.whole, modes[:count], mean, error)
+
+    def _with_field(self, model: Surrogate, amplitudes: Map, modes: Array, mean: Array, error: float) -> Surrogate:
+        nodes = self._nodes
+        at_nodes = np.array([nodes.values(mode) for mode in modes])
+        field = FieldModel(nodes.name, nodes.points, nodes.cell_type, nodes.cells, amplitudes, at_nodes, nodes.values(mean), float(error))
+        return replace(model, extras=(*model.extras, field))

@@ -1,0 +1,111 @@
+"""The report's figures, each as PNG bytes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from gradfold.pde.mesh_data import MeshData
+from gradfold.surrogate.answers.sensitivity import SobolIndices
+from gradfold.surrogate.arrays import Array
+
+from ..drawing import View, canvas, png
+
+MOST_BARS = 16
+
+
+def _logarithmic(axes: Any, which: str, values: Any) -> None:
+    getattr(axes, f"set_{which}scale")("log")
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.max(values) < 300 * np.min(values) else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def against_features(features: Array, y: Array, name: str) -> bytes:
+    """The paper's figure 2. Of several features, the two that tell most about this output."""
+    spread = features.std(axis=0) * y.std() + 1e-300
+    telling = np.argsort(-np.abs((y - y.mean()) @ features) / spread)
+    with canvas() as figure:
+        axes = figure.subplots()
+        if len(telling) == 1:
+            axes.scatter(features[:, 0], y, s=7, alpha=0.5, linewidths=0)
+        else:
+            dots = axes.scatter(features[:, telling[0]], y, c=features[:, telling[1]], s=7, linewidths=0)
+            figure.colorbar(dots, label=f"feature {telling[1] + 1}")
+        axes.set(xlabel="feature g(x)" if len(telling) == 1 else f"feature {telling[0] + 1}", ylabel=name)
+        return png(figure)
+
+
+def against_truth(y: Array, predicted: Array, low: Array, high: Array, name: str) -> bytes:
+    with canvas() as figure:
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 2))
+        top.axline((y[0], y[0]), slope=1, color="#999999", linewidth=0.8)
+        top.scatter(y, predicted, s=7, linewidths=0, zorder=3)
+        top.set(ylabel="predicted")
+        bottom.vlines(y, low - y, high - y, color="#b5cbe3", linewidth=0.8, label="90 % interval")
+        bottom.scatter(y, predicted - y, s=5, linewidths=0, zorder=3)
+        bottom.axhline(0, color="#999999", linewidth=0.8)
+        bottom.set(xlabel=f"true {name}", ylabel="error")
+        top.legend(*bottom.get_legend_handles_labels(), loc="upper left")
+        return png(figure)
+
+
+def against_samples(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    key = "rl2" if "rl2" in rows[0] else "expected_rl2"
+    lines: dict[str, list[tuple[int, float]]] = {}
+    for row in rows:
+        label = row["surrogate"] + (f", m = {row['features']}" if row.get("features") else "")
+        lines.setdefault(label, []).append((row["samples"], max(np.mean(row[key]), 1e-14)))
+    with canvas() as figure:
+        axes = figure.subplots()
+        for label, points in lines.items():
+            axes.plot(*zip(*sorted(points), strict=True), "o-", label=f" {label}")
+        everything = np.array([point for points in lines.values() for point in points])
+        _logarithmic(axes, "x", everything[:, 0])
+        _logarithmic(axes, "y", everything[:, 1])
+        axes.set_xticks(np.unique(everything[:, 0]))
+        axes.set_ylim(everything[:, 1].min() / 1.6, everything[:, 1].max() * 1.6)
+        axes.set(xlabel="training samples", ylabel="RL2 (%)" if key == "rl2" else "expected RL2 (%)")
+        axes.legend()
+        return png(figure)
+
+
+def sensitivities(indices: SobolIndices, output: int, names: Sequence[str]) -> bytes:
+    order = np.argsort(-indices.total[output])[:MOST_BARS]
+    with canvas() as figure:
+        axes = figure.subplots()
+        kinds = (("total", indices.total, indices.total_interval), ("first order", indices.first, indices.first_interval))
+        for shift, (label, values, ends) in zip((-0.2, 0.2), kinds, strict=True):
+            reach = np.abs(ends[:, output, order] - values[output, order])
+            axes.barh(np.arange(len(order)) + shift, values[output, order], 0.4, xerr=reach, label=label, error_kw={"linewidth": 0.7})
+        axes.set_yticks(range(len(order)), [names[i][:24] for i in order])
+        axes.set(xlabel="Sobol index", ylim=(len(order) - 0.4, -0.6))
+        axes.legend(loc="lower right")
+        return png(figure)
+
+
+def on_mesh(mesh: Mapping[str, Any], total: Array) -> bytes:
+    """Each cell takes the indices of the inputs that act in it."""
+    view = View(MeshData(mesh["points"], str(mesh["cell_type"]), mesh["cells"]))
+    cells, inputs = mesh["regions"].T
+    by_cell = np.full(len(mesh["cells"]), np.nan)
+    by_cell[cells] = np.bincount(cells, total[inputs])[cells]
+    with canvas() as figure:
+        view.shade(figure.subplots(), by_cell[view.owners], "total Sobol index")
+        return png(figure)
+
+
+def distribution(draws: Array, solved: Array, name: str) -> bytes:
+    with canvas() as figure:
+        axes = figure.subplots()
+        ends = np.quantile(draws, [0.0005, 0.9995])
+        if ends[1] - ends[0] < 1e-9 * np.abs(ends).max() + 1e-300:
+            ends += [-0.5, 0.5]
+        axes.hist(draws, 60, tuple(ends), density=True, alpha=0.85, label="surrogate")
+        if ((solved >= ends[0]) & (solved <= ends[1])).any():
+            axes.hist(solved, 30, tuple(ends), density=True, histtype="step", linewidth=1.3, label="solves")
+        axes.set(xlabel=name, ylabel="density")
+        axes.legend()
+        return png(figure)

@@ -1,0 +1,78 @@
+"""Gathers a run's findings, and fills in the page."""
+
+from base64 import b64encode
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from gradfold.surrogate import Surrogate, load, propagate, sobol_indices
+from gradfold.surrogate.archive import read_arrays, write_text
+
+from ..console import cell
+from ..plan import failures, stored_plan
+from ..sweep import sweep_table
+from ..training import Study, best_learned, comparison
+from . import figures
+
+MOST_OUTPUTS = 6
+MOST_FAILURES = 50
+MOST_DOTS = 2000
+SOBOL_PREDICTIONS = 100_000
+
+
+def write_report(study: Study, metrics: dict[str, Any], title: str, command: str, source: str | None) -> Path:
+    folder = study.folder
+    best, learned = (load(folder.model(name)) for name in (metrics["best"], best_learned(metrics)))
+    header, groups = comparison(metrics)
+    curve = metrics.get("sweep") or metrics.get("curve") or []
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {"cell": cell, "image": lambda png: f"data:image/png;base64,{b64encode(png).decode()}"}
+    page = environment.get_template("report.html").render(
+        title=title,
+        metrics=metrics,
+        best=best,
+        learned=best_learned(metrics),
+        header=header,
+        groups=groups,
+        sweep=sweep_table(metrics["sweep"]) if metrics.get("sweep") else None,
+        curve=figures.against_samples(curve) if len({row["samples"] for row in curve}) > 1 else None,
+        outputs=_by_output(study, best, learned),
+        failures=failures(stored_plan(folder), study.ledger)[:MOST_FAILURES],
+        command=command,
+        source=source,
+        seed=study.case.seed,
+        version=version("gradfold"),
+    )
+    write_text(folder / "report.html", page)
+    return folder / "report.html"
+
+
+def _by_output(study: Study, best: Surrogate, learned: Surrogate) -> list[dict[str, Any]]:
+    shown = (study.test or study.train)[:MOST_DOTS]
+    features = learned.features(shown.x, extrapolate=True)
+    predicted = best.predict(shown.x, extrapolate=True)
+    low, high = best.interval(shown.x, extrapolate=True)
+    count = 2 ** int(np.log2(np.clip(SOBOL_PREDICTIONS / (2 + len(best.input_names)), 128, 4096)))
+    indices, spread = sobol_indices(best, count), propagate(best, count=2**14)
+    mesh = read_arrays(study.folder / "mesh.npz") if (study.folder / "mesh.npz").exists() else None
+    drawable = mesh and str(mesh["cell_type"])[:4] != "line" and len(np.unique(mesh["regions"][:, 1])) > 1
+    return [
+        {
+            "name": name,
+            "features": figures.against_features(features, shown.y[:, i], name),
+            "truth": figures.against_truth(*(part[:, i] for part in (shown.y, predicted, low, high)), name=name),
+            "covered": 100 * np.mean((low <= shown.y) & (shown.y <= high), axis=0)[i],
+            "sobol": figures.sensitivities(indices, i, best.input_names),
+            "mesh": figures.on_mesh(mesh, indices.total[i]) if mesh and drawable else None,
+            "distribution": figures.distribution(spread.draws[:, i], shown.y[:, i], name),
+            "mean": spread.mean[i],
+            "std": spread.std[i],
+            "range": (spread.quantiles[0.05][i], spread.quantiles[0.95][i]),
+        }
+        for i, name in enumerate(best.output_names[:MOST_OUTPUTS])
+    ]

@@ -1,0 +1,217 @@
+"""What a case file may say."""
+
+import dataclasses
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    create_model,
+    model_validator,
+)
+
+from gradfold.pde.settings import Elasticity, Heat, Output, Settings, ThermalBlock
+from gradfold.surrogate import Independent
+from gradfold.surrogate.catalogue import AnyMethod
+from gradfold.surrogate.designs import Design
+from gradfold.surrogate.gradient_check import Convention
+from gradfold.surrogate.laws import LAWS, Law
+from gradfold.surrogate.limits import MOST_INPUTS, MOST_SAMPLES, check_sizes, require_memory
+from gradfold.surrogate.methods.reduced import ReducedBasis
+
+from .functions import FunctionName
+
+Count = Annotated[int, Field(ge=0, le=MOST_SAMPLES, strict=True)]
+
+
+class Script(Settings):
+    """`python` = "file.py:build". `files` lists what else it reads, so that changes are noticed."""
+
+    kind: Literal["python"] = "python"
+    python: str
+    arguments: dict[str, Any] = {}
+    files: list[str] = []
+
+    @property
+    def target(self) -> tuple[str, str]:
+        path, _, function = self.python.rpartition(":")
+        return path, function
+
+    @model_validator(mode="after")
+    def _names_a_function(self) -> Self:
+        if not self.target[0] or not self.target[1].isidentifier():
+            raise ValueError(f'python is {self.python!r}, expected "file.py:function"')
+        return self
+
+
+class Function(Settings):
+    kind: Literal["function"] = "function"
+    name: FunctionName
+
+
+class Manifold(Settings):
+    """Points on a quadratic manifold of ℝ^`size`, for autoencoders. The inputs are its latent ones."""
+
+    kind: Literal["quadratic-manifold"] = "quadratic-manifold"
+    size: Annotated[int, Field(ge=2, le=1000)]
+
+
+class Input(Settings):
+    size: Annotated[int, Field(ge=1, le=MOST_INPUTS)] | None = None
+
+    @cached_property
+    def distribution(self) -> Law:
+        parameters = self.model_dump(exclude={"size"}, exclude_none=True)
+        return LAWS[parameters.pop("law")](**parameters, **{"dim": self.size})
+
+    @model_validator(mode="after")
+    def _is_a_law(self) -> Self:
+        self.distribution  # noqa: B018  (building it checks its parameters)
+        return self
+
+
+def _input_model(name: str, law: Any) -> type[Input]:
+    parameters: dict[str, Any] = {
+        field.name: (float | list[float], ...) if field.default is dataclasses.MISSING else (float | list[float] | None, None)
+        for field in dataclasses.fields(law)
+        if field.name != "dim"
+    }
+    return create_model(law.__name__, __base__=Input, law=(Literal[name], name), **parameters)
+
+
+if TYPE_CHECKING:
+    AnyInput = Input
+else:
+    AnyInput = Annotated[
+        Union[tuple(_input_model(*entry) for entry in LAWS.items())],  # noqa: UP007
+        Field(discriminator="law"),
+    ]
+
+
+class Sampling(Settings):
+    train: Count = 200
+    test: Count = 200
+    design: Literal[Design, "greedy"] = "latin-hypercube"
+    table: str | None = None
+
+
+class Data(Settings):
+    """Results made elsewhere. Columns are named, or matched by patterns such as "x*"."""
+
+    file: str
+    values: str | None = None
+    derivatives: str | None = None
+    inputs: list[str] | None = None
+    outputs: list[str] | None = None
+    gradients: list[str] | None = None
+    train: PositiveInt | None = None
+    test: str | None = None
+    decimal: Literal[".", ","] | None = None
+    convention: Convention = "raw"
+    gradient_scale: float = 1.0
+    check_gradients: bool = True
+
+
+class Entry(Settings):
+    """A surrogate: its method's settings, and what the case adds to them."""
+
+    settings: AnyMethod
+    taught: Count = 0
+    field: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_settings(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or "settings" in given:
+            return given
+        own = {key: given[key] for key in ("taught", "field") if key in given}
+        return own | {"settings": {key: value for key, value in given.items() if key not in own}}
+
+    @property
+    def reduces(self) -> bool:
+        return isinstance(self.settings, ReducedBasis) or self.taught > 0
+
+
+class Sweep(Settings):
+    train: list[Annotated[Count, Field(ge=5)]] = []
+    n_features: list[PositiveInt] = []
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 5
+
+
+def _file_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
+        raise ValueError("a surrogate's name is also its file's: use letters, digits, _, - and .")
+    return name
+
+
+def _with_kind(problem: Any) -> Any:
+    return {"kind": "python"} | problem if isinstance(problem, dict) and "python" in problem else problem
+
+
+AnyProblem = ThermalBlock | Heat | Elasticity | Script | Function | Manifold
+
+
+class Case(Settings):
+    seed: NonNegativeInt = 0
+    problem: Annotated[AnyProblem, Field(discriminator="kind"), BeforeValidator(_with_kind)] | None = None
+    data: Data | None = None
+    inputs: dict[str, AnyInput] = {}
+    outputs: dict[str, Output] = {}
+    samples: Sampling = Sampling()
+    surrogates: dict[Annotated[str, AfterValidator(_file_name)], Entry] = {}
+    sweep: Sweep | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.problem is None) == (self.data is None):
+            raise ValueError("expected either a [problem] to solve or [data] to read")
+        if isinstance(self.problem, Heat | Elasticity) != bool(self.outputs):
+            raise ValueError("heat and elasticity problems need [outputs]; all others bring their own")
+        if self.data:
+            if self.sweep or any(entry.reduces or entry.field for entry in self.surrogates.values()):
+                raise ValueError("sweeps, reduced bases and fields need a [problem], not [data]")
+            return self
+        if not self.inputs:
+            raise ValueError('expected [inputs], such as k = { law = "uniform", low = 1, high = 2 }')
+        count, inputs = self.samples.train + self.samples.test, len(self.law)
+        if self.sweep:
+            count += self.sweep.repeats * sum(self.sweep.train or [self.samples.train])
+        check_sizes(count, inputs)
+        require_memory(8 * count * inputs, "this many samples", "Ask for fewer.")
+        if isinstance(self.problem, ThermalBlock):
+            columns, rows = self.problem.blocks
+            if inputs != columns * rows:
+                raise ValueError(f"[inputs] has {inputs} values, expected one for each of {columns * rows} blocks")
+        return self
+
+    @property
+    def law(self) -> Law:
+        return Independent([given.distribution for given in self.inputs.values()])
+
+    @property
+    def input_sizes(self) -> dict[str, int]:
+        return {name: len(given.distribution) for name, given in self.inputs.items()}
+
+    @property
+    def input_names(self) -> list[str]:
+        """A vector's entries are numbered from 1."""
+        return [
+            name if size == 1 else f"{name}_{i + 1}"
+            for name, size in self.input_sizes.items()
+            for i in range(size)
+        ]
+
+    @property
+    def states(self) -> Literal["no", "state", "both", "if-reducible"]:
+        """What to keep of each training solve: nothing, the state, or the adjoints too."""
+        if self.samples.design == "greedy" or any(e.reduces for e in self.surrogates.values()):
+            return "both"
+        if any(entry.field for entry in self.surrogates.values()):
+            return "state"
+        solves = not isinstance(self.problem, Function | Manifold | None)
+        return "if-reducible" if solves and not self.surrogates else "no"

@@ -1,0 +1,30 @@
+"""Predicts a whole solution, as a sum of fixed modes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .archive import Stored
+from .arrays import Array, Indices
+from .maps.base import Map
+
+
+@dataclass(frozen=True)
+class FieldModel(Stored):
+    """values = mean + amplitudes(x) @ modes, at the nodes of a mesh in meshio's conventions.
+
+    `modes` is (amplitudes, nodes, components). `expected_error` is relative, in per cent.
+    """
+
+    name: str
+    points: Array
+    cell_type: str
+    cells: Indices
+    amplitudes: Map
+    modes: Array
+    mean: Array
+    expected_error: float
+
+    def __call__(self, x: Array) -> Array:
+        """(n, nodes, components)"""
+        return np.asarray(self.mean + np.tensordot(self.amplitudes(x), self.modes, axes=1))

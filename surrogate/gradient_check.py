@@ -1,0 +1,103 @@
+"""Checks gradients against values, which shows up a wrong sign, scale or convention."""
+
+from typing import Literal, get_args
+
+import numpy as np
+
+from .arrays import Array, Indices
+from .samples import Samples
+
+Convention = Literal[
+    "raw", "normalised", "unit-range", "standardised", "log-inputs", "log10-inputs", "log-output", "log-log"
+]
+_MEANINGS: dict[Convention, str] = {
+    "normalised": "taken by inputs scaled to [−1, 1]",
+    "unit-range": "taken by inputs scaled to [0, 1]",
+    "standardised": "taken by inputs scaled to unit standard deviation",
+    "log-inputs": "taken by the natural logarithms of the inputs",
+    "log10-inputs": "taken by the decimal logarithms of the inputs",
+    "log-output": "those of the output's logarithm",
+    "log-log": "those of the output's logarithm by the inputs' logarithms",
+}
+FEWEST_PAIRS = 12
+MOST_ROWS = 2000
+
+
+def in_raw_units(samples: Samples, convention: Convention, bounds: Array | None = None) -> Array:
+    """∂y/∂x, from gradients stored under this convention. `bounds` default to the data's span."""
+    x, y = samples.x[:, None], samples.y[:, :, None]
+    span = np.ptp(samples.span if bounds is None else bounds, axis=0)
+    # What each stored derivative is ∂y/∂x times.
+    factors = {
+        "raw": lambda: 1.0,
+        "normalised": lambda: span / 2,
+        "unit-range": lambda: span,
+        "standardised": lambda: samples.x.std(axis=0),
+        "log-inputs": lambda: x,
+        "log10-inputs": lambda: x * np.log(10),
+        "log-output": lambda: 1 / y,
+        "log-log": lambda: x / y,
+    }
+    with np.errstate(all="ignore"):
+        return np.asarray(samples.jac / factors[convention]())
+
+
+def _neighbours(x: Array) -> tuple[Indices, Indices]:
+    """Each distinct pair of a point and its nearest other point."""
+    z = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-300)
+    squares = (z**2).sum(1)[:, None] + (z**2).sum(1) - 2 * z @ z.T
+    squares[squares < 1e-9] = np.inf
+    pairs = np.unique(np.sort([np.arange(len(x)), squares.argmin(axis=1)], axis=0), axis=1)
+    return pairs[0], pairs[1]
+
+
+def check_gradients(samples: Samples) -> None:
+    """Raises `ValueError`, naming the likely convention, on clear evidence that they are wrong.
+
+    Between near neighbours, Δy must be close to the mean gradient times Δx. The evidence is clear
+    only if another convention, or one factor, makes that hold well where it held badly: so
+    sparse, noisy or oscillating data, for which nothing holds well, raise no alarm.
+    """
+    for output, name in enumerate(samples.output_names):
+        data = samples.outputs([output])
+        data = data[data.complete[:: 1 + len(data.complete) // MOST_ROWS]]
+        if len(data) >= FEWEST_PAIRS and (fault := _diagnosis(data, samples.span)):
+            raise ValueError(f"the gradients of {name!r} disagree with its values: {fault}")
+
+
+def _diagnosis(data: Samples, span: Array) -> str | None:
+    first, second = _neighbours(data.x)
+    step, rise = data.x[second] - data.x[first], (data.y[second] - data.y[first])[:, 0]
+
+    def agreement(jac: Array) -> tuple[float, float, float]:
+        """The slope of Δy on its prediction; and the misfit at slope 1 and at that slope."""
+        ends = np.array([np.sum(jac[rows, 0] * step, axis=1) for rows in (first, second)])
+        # Where the two ends disagree, the function curves too much for the rule to say anything.
+        straight = np.abs(ends[0] - ends[1]) < 0.7 * np.abs(ends.sum(axis=0))
+        if straight.sum() < FEWEST_PAIRS or not np.isfinite(ends).all():
+            return 1.0, np.inf, np.inf
+        predicted, actual = ends.mean(axis=0)[straight], rise[straight]
+        slope = float(np.median(actual / predicted))
+        misfits = [np.median(np.abs(actual - s * predicted) / (np.abs(actual) + np.abs(s * predicted) + 1e-300)) for s in (1, slope)]
+        # Few pairs can agree by luck.
+        luck = 1 + 20 / len(actual)
+        return slope, luck * float(misfits[0]), luck * float(misfits[1])
+
+    slope, as_given, rescaled = agreement(data.jac)
+    if as_given < 0.17 or (0.7 < slope < 1.45 and as_given < 0.25):
+        return None
+    suspects = [(1.1 * rescaled, f"{1 / slope if slope else np.inf:.3g} times the true ones", f"gradient_scale = {slope:.3g}")]
+    for convention in get_args(Convention):
+        for sign in (-1, 1)[: 1 + (convention != "raw")]:
+            misfit = agreement(sign * in_raw_units(data, convention, span))[1]
+            meaning = " and ".join(filter(None, [_MEANINGS.get(convention), "of the wrong sign" * (sign < 0)]))
+            keys = [f'convention = "{convention}"'] * (convention != "raw") + ["gradient_scale = -1"] * (sign < 0)
+            suspects.append((misfit / 1.3, meaning, ", ".join(keys)))  # a named one is likelier
+    misfit, meaning, keys = min(suspects)
+    if misfit > min(0.15, 0.4 * as_given) or as_given == np.inf and misfit > 0.05:
+        return None
+    return (
+        f"between near neighbours, Δy is {slope:.3g} times what they predict, expected about 1. "
+        f"They seem to be {meaning}. If so, declare it under [data], or as options: {keys}. "
+        "To train on them as they are, set check_gradients = false."
+    )
