@@ -14,7 +14,10 @@ BUNDLED = Path(__file__).parents[1] / "cases" / "bundled"
 def ticks(breaks, counts):
     """`counts[i]` equal steps between each break and the next."""
     counts = np.broadcast_to(counts, len(breaks) - 1)
-    steps = [np.linspace(a, b, n, endpoint=False) for (a, b), n in zip(pairwise(breaks), counts, strict=True)]
+    steps = [
+        np.linspace(a, b, n, endpoint=False)
+        for (a, b), n in zip(pairwise(breaks), counts, strict=True)
+    ]
     return np.concatenate([*steps, breaks[-1:]]).round(10)
 
 
@@ -24,7 +27,14 @@ def grid(axes, region_at, boundary_at, triangles=False):
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
     corners = [(0, 0), (1, 0), (1, 1), (0, 1)]
     corners = corners if len(axes) == 2 else [(*c, z) for z in (0, 1) for c in corners]
-    cells = np.column_stack([numbers[tuple(slice(o, n - 1 + o) for o, n in zip(c, numbers.shape, strict=True))].ravel() for c in corners])
+    cells = np.column_stack(
+        [
+            numbers[
+                tuple(slice(o, n - 1 + o) for o, n in zip(c, numbers.shape, strict=True))
+            ].ravel()
+            for c in corners
+        ]
+    )
     kind, facet_kind = ("quad", "line") if len(axes) == 2 else ("hexahedron", "quad")
     if triangles:
         kind, cells = "triangle", cells[:, [(0, 1, 2), (0, 2, 3)]].reshape(-1, 3)
@@ -33,7 +43,9 @@ def grid(axes, region_at, boundary_at, triangles=False):
 
     def tagged(rows, name_at, dimension):
         labels = [name_at(*centre) for centre in points[rows].mean(axis=1)]
-        tags = [names.setdefault(label, (len(names) + 1, dimension))[0] for label in labels if label]
+        tags = [
+            names.setdefault(label, (len(names) + 1, dimension))[0] for label in labels if label
+        ]
         return rows[[bool(label) for label in labels]], np.array(tags, dtype=int)
 
     cells, cell_tags = tagged(cells, region_at, len(axes))
@@ -70,7 +82,9 @@ def iso_bridge():
 
     across = ticks([0, 0.0015, 0.015, 0.02, 0.04, 0.1, 0.5], [2, 10, 5, 6, 6, 12])
     up = ticks([0, 0.0015, 0.03, 0.035, 0.0365, 0.0415, 0.0475], [2, 6, 4, 2, 5, 4])
-    return grid((across, up), region, lambda x, y: {0: "inside", 0.0475: "outside"}.get(round(y, 9)))
+    return grid(
+        (across, up), region, lambda x, y: {0: "inside", 0.0475: "outside"}.get(round(y, 9))
+    )
 
 
 def heat_sink():
@@ -80,7 +94,9 @@ def heat_sink():
         return "base" if z < 0.005 else "fins" if abs((x + 0.025) % 0.01 - 0.005) < 0.001 else None
 
     flanks = [centre + side for centre in np.linspace(-0.02, 0.02, 5) for side in (-0.001, 0.001)]
-    across = ticks(sorted([-0.025, -0.01, *flanks, 0.01, 0.025]), [1, 1, 2, 1, 1, 2, 1, 2, 1, 1, 2, 1, 1])
+    across = ticks(
+        sorted([-0.025, -0.01, *flanks, 0.01, 0.025]), [1, 1, 2, 1, 1, 2, 1, 2, 1, 1, 2, 1, 1]
+    )
     along = ticks([-0.025, -0.01, 0.01, 0.025], [3, 4, 3])
     up = ticks([-0.0012, -0.0002, 0, 0.005, 0.035], [1, 1, 2, 5])
     return grid((across, along, up), region, lambda x, y, z: "air" if z > 0 else None)
@@ -88,7 +104,9 @@ def heat_sink():
 
 def cantilever():
     axes = ticks([0, 1], 48), ticks([0, 0.1], 6)
-    return grid(axes, lambda x, y: f"part{int(6 * x) + 1}", lambda x, y: {0: "wall", 1: "tip"}.get(x))
+    return grid(
+        axes, lambda x, y: f"part{int(6 * x) + 1}", lambda x, y: {0: "wall", 1: "tip"}.get(x)
+    )
 
 
 def square(cells=40):

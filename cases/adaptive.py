@@ -28,9 +28,13 @@ def solve_greedily(case: Case, folder: RunFolder, generate: Callable[[], None]) 
         projection = projection or study.projection
         model = projection.reduced_basis(whole, study.train, study.ledger, field=False)
         if model.extra(ErrorBound) is None:
-            raise ValueError('design = "greedy" needs an error bound, and this problem is not coercive.')
+            raise ValueError(
+                'design = "greedy" needs an error bound, and this problem is not coercive.'
+            )
         candidates = case.law.sample(GREEDY_CANDIDATES, (case.seed, 4, tried), "random")
-        bounds = (model.error_bound(candidates) / (np.abs(study.train.y).mean(axis=0) + 1e-300)).max(axis=1)
+        bounds = (
+            model.error_bound(candidates) / (np.abs(study.train.y).mean(axis=0) + 1e-300)
+        ).max(axis=1)
         say(f"With {tried} solves, the largest relative bound is {bounds.max():.2g}.")
         if bounds.max() <= method.tolerance:
             return
@@ -53,7 +57,9 @@ def solve_until(
         if error <= target:
             return
         if len(points) >= limit:
-            say(f"The budget of {limit} solves is spent, and {target:g} % is NOT met. Raise --budget to go on.")
+            say(
+                f"The budget of {limit} solves is spent, and {target:g} % is NOT met. Raise --budget to go on."
+            )
             return
         count = min(limit - len(points), max(10, int(GROWTH * len(points))), 10_000)
         add_points(study.folder, suggest(model, count, known=points, seed=study.case.seed))

@@ -24,7 +24,13 @@ for command in (
     *(runs.run, runs.generate, runs.train, runs.status, runs.reproduce),
     *(cases.cases, cases.init, cases.check, cases.mesh, cases.solve),
     *(models.predict, models.export),
-    *(answers.sensitivity, answers.uncertainty, answers.optimise, answers.calibrate, answers.suggest),
+    *(
+        answers.sensitivity,
+        answers.uncertainty,
+        answers.optimise,
+        answers.calibrate,
+        answers.suggest,
+    ),
 ):
     app.command()(command)
 
@@ -43,7 +49,10 @@ def main() -> None:
     try:
         app()
     except _Stopped as stop:
-        _leave("\nStopped. What was finished is kept: run the same command to carry on.", 128 + stop.args[0])
+        _leave(
+            "\nStopped. What was finished is kept: run the same command to carry on.",
+            128 + stop.args[0],
+        )
     except Exception as error:
         _leave(f"error: {describe(error)}", 1)
 

@@ -30,7 +30,10 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     numeric = [any(isinstance(row[i], int | float) for row in rows) for i in range(len(header))]
     lines.insert(1, ["─" * width for width in widths])
     for line in lines:
-        padded = (t.rjust(w) if right else t.ljust(w) for t, w, right in zip(line, widths, numeric, strict=True))
+        padded = (
+            t.rjust(w) if right else t.ljust(w)
+            for t, w, right in zip(line, widths, numeric, strict=True)
+        )
         say("  ".join(padded).rstrip())
 
 

@@ -23,7 +23,18 @@ STYLE: Any = {
     "axes.formatter.use_mathtext": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=["#1f5f9f", "#d9772b", "#3a8f5c", "#9a4f9e", "#b8383d", "#6b6b6b", "#c9a400", "#2aa5b5"]),
+    "axes.prop_cycle": matplotlib.cycler(
+        color=[
+            "#1f5f9f",
+            "#d9772b",
+            "#3a8f5c",
+            "#9a4f9e",
+            "#b8383d",
+            "#6b6b6b",
+            "#c9a400",
+            "#2aa5b5",
+        ]
+    ),
     "font.size": 10,
     "legend.frameon": False,
 }
@@ -62,13 +73,21 @@ class View:
             self.faces, self.owners = facets[outside], outside // len(mesh.shape.facets)
             edges = mesh.points[self.faces[:, 1:3]] - mesh.points[self.faces[:, :1]]
             normals = np.cross(edges[:, 0], edges[:, 1])
-            self._light = 0.6 + 0.4 * np.abs(normals @ [0.2, -0.55, 0.81]) / np.linalg.norm(normals, axis=1)
+            self._light = 0.6 + 0.4 * np.abs(normals @ [0.2, -0.55, 0.81]) / np.linalg.norm(
+                normals, axis=1
+            )
 
     def paint(self, axes: Any, colours: Any, edges: bool = False) -> None:
         """`colours` has RGBA for each face."""
-        shaded = np.array(colours) * np.column_stack([*[self._light] * 3, np.ones(len(self._light))])
+        shaded = np.array(colours) * np.column_stack(
+            [*[self._light] * 3, np.ones(len(self._light))]
+        )
         outline = "#00000040" if edges else shaded
-        axes.add_collection(PolyCollection(self.flat[self.faces], facecolors=shaded, edgecolors=outline, linewidths=0.25))
+        axes.add_collection(
+            PolyCollection(
+                self.flat[self.faces], facecolors=shaded, edgecolors=outline, linewidths=0.25
+            )
+        )
         axes.autoscale_view()
         axes.set_aspect("equal")
         axes.set_axis_off()
@@ -78,7 +97,10 @@ class View:
         low, high = np.nanmin(values), np.nanmax(values)
         reach = max(-low, high)
         norm = matplotlib.colors.Normalize(*((-reach, reach) if signed else (low, high)))
-        scale = matplotlib.cm.ScalarMappable(norm, matplotlib.colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad="#dddddd"))
+        scale = matplotlib.cm.ScalarMappable(
+            norm,
+            matplotlib.colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad="#dddddd"),
+        )
         self.paint(axes, scale.to_rgba(values))
         axes.figure.colorbar(scale, ax=axes, label=label, shrink=0.8)
 
@@ -93,7 +115,11 @@ def draw_groups(mesh: MeshData, path: Path) -> None:
     with canvas(11, 4.5) as figure:
         for axes, is_region in zip(figure.subplots(1, 2), (True, False), strict=True):
             colours = np.full((len(view.faces), 4), [0.9, 0.9, 0.9, 1.0])
-            groups = [(name, g) for (name, d), g in mesh.groups.items() if (d == mesh.dimension) == is_region]
+            groups = [
+                (name, g)
+                for (name, d), g in mesh.groups.items()
+                if (d == mesh.dimension) == is_region
+            ]
             for i, (name, group) in enumerate(groups[:40]):
                 colour = matplotlib.colormaps["tab10" if len(groups) <= 10 else "tab20"](i % 20)
                 axes.plot([], [], "s", color=colour, label=f" {name}")
@@ -101,7 +127,11 @@ def draw_groups(mesh: MeshData, path: Path) -> None:
                     shown = mesh.corners[view.owners] if is_region else view.faces
                     colours[np.isin(row_keys(shown), row_keys(group.corners))] = colour
                 elif group.dimension == 1:
-                    axes.add_collection(LineCollection([*view.flat[group.corners]], colors=[colour], linewidths=3, zorder=3))
+                    axes.add_collection(
+                        LineCollection(
+                            [*view.flat[group.corners]], colors=[colour], linewidths=3, zorder=3
+                        )
+                    )
                 else:
                     axes.scatter(*view.flat[group.corners[:, 0]].T, color=colour, zorder=4)
             view.paint(axes, colours, edges=len(view.faces) < 20_000)
@@ -112,7 +142,12 @@ def draw_groups(mesh: MeshData, path: Path) -> None:
 
 
 def write_vtu(
-    path: Path, points: Array, cell_type: str, cells: Indices, at_nodes: Mapping[str, Array], by_cell: Mapping[str, Array]
+    path: Path,
+    points: Array,
+    cell_type: str,
+    cells: Indices,
+    at_nodes: Mapping[str, Array],
+    by_cell: Mapping[str, Array],
 ) -> None:
     def for_paraview(values: Array) -> Array:
         """It takes only three components for a vector."""

@@ -54,7 +54,9 @@ class RunFolder:
             content: dict[str, Any] = json.loads((self / name).read_bytes())
             version = content["format_version"]
         except (ValueError, KeyError, TypeError):
-            raise ValueError(f"{self / name} is damaged, or not gradfold's. Restore it, or use another --out.") from None
+            raise ValueError(
+                f"{self / name} is damaged, or not gradfold's. Restore it, or use another --out."
+            ) from None
         check_version(version, self / name)
         return content
 
@@ -111,14 +113,20 @@ class RunFolder:
         if solved or {"train.npz", "models"} & {*present} or (present and not stored):
             if not restart:
                 changes = ", ".join(list(differences(stored.get("identity"), identity))[:6])
-                what = f"results of another case (changed: {changes})" if stored else f"a {present[0]} from elsewhere"
+                what = (
+                    f"results of another case (changed: {changes})"
+                    if stored
+                    else f"a {present[0]} from elsewhere"
+                )
                 raise ValueError(
                     f"{self.path} holds {what}. Give another --out; or add --restart, which "
                     "moves them into a subfolder and starts afresh."
                 )
             aside = next(p for i in count(1) if not (p := self / f"previous-{i}").exists())
             aside.mkdir()
-            for name in reversed(present):  # run.json last: until then, the old case owns the folder
+            for name in reversed(
+                present
+            ):  # run.json last: until then, the old case owns the folder
                 (self / name).rename(aside / name)
         for name in ("design.npz", "mesh.npz"):
             (self / name).unlink(missing_ok=True)

@@ -25,7 +25,9 @@ def identity_of(case: Case) -> dict[str, Any]:
     """Files count by their contents, so that a case and its folder can move."""
     if case.problem is None:
         return {"data": "imported"}
-    parts = case.model_dump(mode="json", exclude_none=True, include={"seed", "problem", "inputs", "outputs"})
+    parts = case.model_dump(
+        mode="json", exclude_none=True, include={"seed", "problem", "inputs", "outputs"}
+    )
     problem = parts["problem"]
     problem.pop("solver", None)  # another solver, the same equations
     if isinstance(case.problem, MeshProblem):

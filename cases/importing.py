@@ -49,7 +49,9 @@ def imported(case: Case) -> tuple[Samples, Samples | None, Law | None]:
             raise ValueError(f"train is {data.train}, and {data.file} has {len(samples)} rows.")
         samples, test = samples[: data.train], samples[data.train :]
     if data.test:
-        other = _read(data.model_copy(update={"values": None, "derivatives": None}), Path(data.test))
+        other = _read(
+            data.model_copy(update={"values": None, "derivatives": None}), Path(data.test)
+        )
         test = converted(_in_order(other, samples.input_names, samples.output_names))
     return samples, test or None, law
 
@@ -75,9 +77,16 @@ def _read(data: Data, path: Path) -> Samples:
         slopes = read_table(Path(data.derivatives), data.decimal) if data.derivatives else None
         for other in filter(None, (values, slopes)):
             if len(other.values) != len(table.values):
-                raise ValueError(f"{other.path} has {len(other.values)} rows, and {path} has {len(table.values)}.")
-        inputs, outputs = _selected(table, data.inputs or ["*"]), _selected(values, data.outputs or ["*"])
-        patterns = data.gradients or (None if slopes and _named_derivatives(slopes, values, table) else ["*"])
+                raise ValueError(
+                    f"{other.path} has {len(other.values)} rows, and {path} has {len(table.values)}."
+                )
+        inputs, outputs = (
+            _selected(table, data.inputs or ["*"]),
+            _selected(values, data.outputs or ["*"]),
+        )
+        patterns = data.gradients or (
+            None if slopes and _named_derivatives(slopes, values, table) else ["*"]
+        )
     else:
         values = slopes = table
         named, patterns = _named_derivatives(table, table, table), data.gradients
@@ -86,7 +95,9 @@ def _read(data: Data, path: Path) -> Samples:
         if not inputs or not outputs:
             raise ValueError(_mapping_advice(table))
         if both := {*inputs} & {*outputs}:
-            raise ValueError(f"column {table.names[min(both)]!r} is given as an input and as an output.")
+            raise ValueError(
+                f"column {table.names[min(both)]!r} is given as an input and as an output."
+            )
 
     jac = np.full((len(table.values), len(outputs), len(inputs)), np.nan)
     used: list[int] = []
@@ -101,11 +112,16 @@ def _read(data: Data, path: Path) -> Samples:
     elif slopes:
         for (output, variable), column in _named_derivatives(slopes, values, table).items():
             if output in outputs and variable in inputs:
-                jac[:, outputs.index(output), inputs.index(variable)] = slopes.numbers([column], may_miss=True)[:, 0]
+                jac[:, outputs.index(output), inputs.index(variable)] = slopes.numbers(
+                    [column], may_miss=True
+                )[:, 0]
                 used.append(column)
     if values is table:
         _account_for_the_rest(table, {*inputs, *outputs, *used}, bool(data.inputs))
-    names = [[t.names[i] for i in chosen] if t.header else None for t, chosen in ((table, inputs), (values, outputs))]
+    names = [
+        [t.names[i] for i in chosen] if t.header else None
+        for t, chosen in ((table, inputs), (values, outputs))
+    ]
     return Samples(table.numbers(inputs), values.numbers(outputs), jac, *names)
 
 
@@ -116,7 +132,9 @@ def _account_for_the_rest(table: Table, used: set[int], declared: bool) -> None:
             for part in (match[1], match[3]):
                 table.index(_bare(part))  # raises, with the near match
     if rest:
-        say(f"Ignoring the column{'s' * (len(rest) > 1)} {', '.join(rest[:12])}{' …' * (len(rest) > 12)}.")
+        say(
+            f"Ignoring the column{'s' * (len(rest) > 1)} {', '.join(rest[:12])}{' …' * (len(rest) > 12)}."
+        )
 
 
 def _bare(name: str) -> str:
@@ -133,7 +151,10 @@ def _named_derivatives(slopes: Table, values: Table, inputs: Table) -> dict[tupl
         for cut in re.finditer(r"\s*[/_]\s*[d∂]", name, re.IGNORECASE) if name[:1] in "dD∂" else ():
             output, variable = _bare(name[1 : cut.start()]), _bare(name[cut.end() :])
             if folded(output) in known[0] and folded(variable) in known[1]:
-                if found.setdefault((values.index(output), inputs.index(variable)), column) != column:
+                if (
+                    found.setdefault((values.index(output), inputs.index(variable)), column)
+                    != column
+                ):
                     raise ValueError(f"{slopes.path} has two columns for {name!r}. Delete one.")
                 break
     return found
@@ -144,7 +165,11 @@ def _selected(table: Table, patterns: list[str]) -> list[int]:
     for pattern in patterns:
         if "*" in pattern or "?" in pattern:
             literal = folded(pattern).replace("[", "[[]")
-            found = [i for i, name in enumerate(table.names) if name and fnmatchcase(folded(name), literal)]
+            found = [
+                i
+                for i, name in enumerate(table.names)
+                if name and fnmatchcase(folded(name), literal)
+            ]
             columns += found or [table.index(pattern)]
         else:
             columns.append(table.index(pattern))
@@ -157,8 +182,15 @@ def _mapping_advice(table: Table) -> str:
     for name in table.names:
         runs[name.rstrip("0123456789")].append(name)
     stems = [stem for stem, names in runs.items() if len(names) > 1 and stem]
-    pairs = [(name, f"{stem}*") for name in table.names for stem in stems if folded(stem).strip("_") == f"d{folded(name)}"]
-    inputs = [f"{stem}*" for stem in stems if f"{stem}*" not in dict(pairs).values()] or table.names[:-1][:8]
+    pairs = [
+        (name, f"{stem}*")
+        for name in table.names
+        for stem in stems
+        if folded(stem).strip("_") == f"d{folded(name)}"
+    ]
+    inputs = [
+        f"{stem}*" for stem in stems if f"{stem}*" not in dict(pairs).values()
+    ] or table.names[:-1][:8]
     mapping = {"inputs": inputs, "outputs": [name for name, _ in pairs] or table.names[-1:]}
     mapping |= {"gradients": [pattern for _, pattern in pairs]} if pairs else {}
     options = " ".join(f"--{key} {shlex.quote(','.join(names))}" for key, names in mapping.items())

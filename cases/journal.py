@@ -55,9 +55,19 @@ def key_of(x: Array) -> bytes:
 
 
 class JournalWriter:
-    def __init__(self, folder: Path, stamp: str, output_names: Sequence[str] | None, declined: str | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        stamp: str,
+        output_names: Sequence[str] | None,
+        declined: str | None = None,
+    ) -> None:
         self._path = folder / f"{stamp}-{time.time_ns():x}-{secrets.token_hex(4)}.journal"
-        header = {"format_version": FORMAT_VERSION, "outputs": output_names and [*output_names], "declined": declined}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "outputs": output_names and [*output_names],
+            "declined": declined,
+        }
         self._unwritten = _frame(HEADER + json.dumps(header).encode())
         self._file: int | None = None
         self._synced = time.monotonic()
@@ -88,7 +98,9 @@ def _payloads(path: Path) -> Iterator[memoryview]:
             return
         # A map holds its file open; small files are read instead, as there may be thousands.
         large = os.fstat(file.fileno()).st_size > 2**26
-        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read())
+        data = memoryview(
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read()
+        )
     start = 0
     while start + _FRAME.size <= len(data):
         length, checksum = _FRAME.unpack_from(data, start)

@@ -22,7 +22,9 @@ def locate(case: str) -> Path:
     if Path(case).is_file():
         return Path(case)
     if Path(case).suffix or len(Path(case).parts) > 1:
-        raise ValueError(f"there is no file {case}. Give a case file, or a name from `gradfold cases`.")
+        raise ValueError(
+            f"there is no file {case}. Give a case file, or a name from `gradfold cases`."
+        )
     if case not in bundled_cases():
         raise unknown("case file or bundled case", case, bundled_cases())
     return bundled_cases()[case]
@@ -55,9 +57,13 @@ def parse_case(document: dict[str, Any], folder: Path) -> "Case":
             return [absolute(entry, key) for entry in given]
         if not isinstance(given, str):
             return given
-        name, colon, function = given.rpartition(":") if key == "python" and ":" in given else (given, "", "")
+        name, colon, function = (
+            given.rpartition(":") if key == "python" and ":" in given else (given, "", "")
+        )
         if not (path := folder / Path(name).expanduser()).is_file():
-            raise ValueError(f"{key}: there is no file {path}. Paths start from the case file's folder.")
+            raise ValueError(
+                f"{key}: there is no file {path}. Paths start from the case file's folder."
+            )
         return f"{path.resolve()}{colon}{function}"
 
     keys = {

@@ -49,7 +49,9 @@ def make_plan(case: "Case", folder: RunFolder) -> Plan:
         for repeat in range(case.sweep.repeats if case.sweep else 0):
             grow(sweep_set(count, repeat), count, design, 2, count, repeat)
             counts[sweep_set(count, repeat)] = count
-    if stored.keys() != before.keys() or any(not np.array_equal(stored[k], before[k]) for k in before):
+    if stored.keys() != before.keys() or any(
+        not np.array_equal(stored[k], before[k]) for k in before
+    ):
         write_arrays(folder / "design.npz", stored)
     run = folder.read("run.json")
     if (updated := run | {"counts": counts, "input_names": case.input_names}) != run:
@@ -65,7 +67,9 @@ def _stored(folder: RunFolder) -> Plan:
 def stored_plan(folder: RunFolder) -> Plan:
     """As the last job left it. Points that were chosen adaptively follow the training design."""
     stored, counts = _stored(folder), folder.read("run.json").get("counts", {})
-    plan = {"train" if name == "table" else name: stored[name][:count] for name, count in counts.items()}
+    plan = {
+        "train" if name == "table" else name: stored[name][:count] for name, count in counts.items()
+    }
     if "added" in stored:
         plan["train"] = np.vstack([plan["train"], stored["added"]])
     return plan
@@ -83,7 +87,9 @@ def _own_design(path: Path, case: "Case") -> Array:
     from .tables import read_table
 
     points = read_table(path).matching(case.input_names)
-    require_inside(points, widened_bounds(case.law), case.input_names, f"Correct {path}, or the input's law.")
+    require_inside(
+        points, widened_bounds(case.law), case.input_names, f"Correct {path}, or the input's law."
+    )
     return points
 
 
@@ -111,8 +117,12 @@ def solved(points: Array, ledger: Ledger, input_names: list[str]) -> Samples | N
         return None
     rows, records = zip(*found, strict=True)
     if len(counts := {record.outputs for record in records}) > 1:
-        raise ValueError(f"the simulator returned {sorted(counts)} outputs at different points; expected one count.")
-    results = np.frombuffer(b"".join(record.results for record in records), "<f8").reshape(len(rows), -1)
+        raise ValueError(
+            f"the simulator returned {sorted(counts)} outputs at different points; expected one count."
+        )
+    results = np.frombuffer(b"".join(record.results for record in records), "<f8").reshape(
+        len(rows), -1
+    )
     y, jac = np.split(results, [records[0].outputs], axis=1)
     jac = jac.reshape(len(rows), records[0].outputs, -1)
     return Samples(points[list(rows)], y, jac, input_names, ledger.output_names)

@@ -52,15 +52,21 @@ class Projection:
         records = ledger.lookup(samples.x)
         kinds = (WITH_ADJOINTS,) if adjoints else (WITH_ADJOINTS, WITH_STATE)
         if not all(record and record.kind in kinds for record in records):
-            raise ValueError("the solves' states are not stored. Run `gradfold generate` for this case.")
+            raise ValueError(
+                "the solves' states are not stored. Run `gradfold generate` for this case."
+            )
         if not adjoints:
             return np.array([record.states[0] for record in records if record])
         free = self._model.affine_system().free
         return np.array([record.states[:, free] for record in records if record])
 
-    def reduced_basis(self, method: ReducedBasis, samples: Samples, ledger: Ledger, field: bool = True) -> Surrogate:
+    def reduced_basis(
+        self, method: ReducedBasis, samples: Samples, ledger: Ledger, field: bool = True
+    ) -> Surrogate:
         snapshots, system = self.snapshots(samples, ledger), self._model.affine_system()
-        model, basis, galerkin, state_error = reduce(method, self.equations, samples, snapshots, self._case.law)
+        model, basis, galerkin, state_error = reduce(
+            method, self.equations, samples, snapshots, self._case.law
+        )
         if not field:
             return model
         # The field is the basis's share, plus the boundary values that the inputs set.
@@ -68,17 +74,24 @@ class Projection:
         modes = np.zeros((basis.shape[1], system.boundary.shape[0]))
         modes[:, system.free] = basis.T
         modes = np.vstack([modes, system.boundary[:, lifted].T.toarray()])
-        parts = replace(galerkin, readout=None, offset=None), Linear.selecting(lifted, system.boundary.shape[1])
+        parts = (
+            replace(galerkin, readout=None, offset=None),
+            Linear.selecting(lifted, system.boundary.shape[1]),
+        )
         amplitudes = chain(self.equations.weights, Join(parts))
         return self._with_field(model, amplitudes, modes, np.zeros(modes.shape[1]), state_error)
 
-    def learned_field(self, model: Surrogate, method: Method, samples: Samples, ledger: Ledger, device: str) -> Surrogate:
+    def learned_field(
+        self, model: Surrogate, method: Method, samples: Samples, ledger: Ledger, device: str
+    ) -> Surrogate:
         """The leading modes of the states, as the outputs of a second model."""
         states = self.snapshots(samples, ledger, adjoints=False)
         mean = states.mean(axis=0)
         left, sizes, modes = np.linalg.svd(states - mean, full_matrices=False)
         tails = np.cumsum(sizes[::-1] ** 2)[::-1]
-        count = max(1, min(MOST_LEARNED_MODES, len(states) // 4, int(np.sum(tails > 1e-6 * tails[0]))))
+        count = max(
+            1, min(MOST_LEARNED_MODES, len(states) // 4, int(np.sum(tails > 1e-6 * tails[0])))
+        )
         amplitudes = Samples(samples.x, left[:, :count] * sizes[:count])
         learner = Auto() if method.needs_gradients else method  # modes have no adjoints
         learned = fit(amplitudes, learner, inputs=model.inputs, seed=self._case.seed, device=device)
@@ -86,8 +99,19 @@ class Projection:
         error = 100 * np.sqrt(squared / states.shape[1]) / rms(states)
         return self._with_field(model, learned.whole, modes[:count], mean, error)
 
-    def _with_field(self, model: Surrogate, amplitudes: Map, modes: Array, mean: Array, error: float) -> Surrogate:
+    def _with_field(
+        self, model: Surrogate, amplitudes: Map, modes: Array, mean: Array, error: float
+    ) -> Surrogate:
         nodes = self._nodes
         at_nodes = np.array([nodes.values(mode) for mode in modes])
-        field = FieldModel(nodes.name, nodes.points, nodes.cell_type, nodes.cells, amplitudes, at_nodes, nodes.values(mean), float(error))
+        field = FieldModel(
+            nodes.name,
+            nodes.points,
+            nodes.cell_type,
+            nodes.cells,
+            amplitudes,
+            at_nodes,
+            nodes.values(mean),
+            float(error),
+        )
         return replace(model, extras=(*model.extras, field))

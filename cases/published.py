@@ -26,7 +26,12 @@ class Row(NamedTuple):
             return common | {"method": others[self.structure]}
         loss, layers, augment = self.structure.split()
         name = {"IS": "input-space", "FS": "feature-space"}[loss]
-        return common | {"method": "coupling-flow", "loss": name, "layers": int(layers), "augment": int(augment)}
+        return common | {
+            "method": "coupling-flow",
+            "loss": name,
+            "layers": int(layers),
+            "augment": int(augment),
+        }
 
     @property
     def label(self) -> str:
@@ -36,12 +41,22 @@ class Row(NamedTuple):
         return f"BACF_{loss}" + f"_d+{augment}" * (augment != "0") + f"({layers})"
 
 
-def _block(case: str, inputs: int, samples: int, features: int, flows: tuple[int, int, int], *figures: Any) -> list[Row]:
+def _block(
+    case: str, inputs: int, samples: int, features: int, flows: tuple[int, int, int], *figures: Any
+) -> list[Row]:
     """The paper's five rows. `flows` = the layers without and with augmentation, and its size."""
     plain, augmented, k = flows
-    structures = [f"IS {plain} 0", f"IS {augmented} {k}", f"FS {plain} 0", f"FS {augmented} {k}", "PFM"]
+    structures = [
+        f"IS {plain} 0",
+        f"IS {augmented} {k}",
+        f"FS {plain} 0",
+        f"FS {augmented} {k}",
+        "PFM",
+    ]
     given = [figure if len(figure) != 2 else ("rl2", *figure) for figure in figures]
-    return [Row(case, inputs, samples, features, s, *f) for s, f in zip(structures, given, strict=True)]
+    return [
+        Row(case, inputs, samples, features, s, *f) for s, f in zip(structures, given, strict=True)
+    ]
 
 
 _PAPER, _PAPER_36 = "thermal-block-paper", "thermal-block-paper-36"

@@ -48,7 +48,7 @@ class _Bench:
             "surrogates": {"auto": {"method": "auto"}},
             "sweep": {"train": sorted({*counts}), "repeats": self.repeats},
         }
-        case, folder = parse_case(document, BUNDLED), RunFolder(self.out / f"{name}-{inputs}")
+        case, folder = parse_case(document, BUNDLED), RunFolder(self.out / f"{name}-d{inputs}")
         with folder.held():
             generate(case, folder, self.resources)
             return Study.open(case, folder, self.device)
@@ -56,12 +56,17 @@ class _Bench:
     def results(self, study: Study, count: int, settings: dict[str, Any]) -> dict[str, list[float]]:
         say(f"{study.folder.path.name}, {count} samples: {settings}")
         with study.folder.held():
-            return repeated(study, Entry.model_validate(settings), training_sets(study, count, self.repeats))
+            return repeated(
+                study, Entry.model_validate(settings), training_sets(study, count, self.repeats)
+            )
 
     def write(self, name: str, header: list[str], rows: list[list[Any]]) -> None:
         show_table(header, rows)
         lines = [header, ["---"] * len(header), *rows]
-        write_text(self.out / f"{name}.md", "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines))
+        write_text(
+            self.out / f"{name}.md",
+            "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines),
+        )
         say(f"Wrote {self.out / name}.md")
 
 
@@ -75,7 +80,12 @@ def _compared(row: Row, results: dict[str, list[float]], study: Study) -> list[s
         measure, mean, mark = "rl2", 100 * np.sqrt(row.mean) / rms(study.test.y), " †"
         std = mean * row.std / (2 * row.mean)
     theirs = f"{mean:.3g}" + f" ± {std:.2g}" * bool(std) + mark
-    return [_MEASURES[measure], spread(results[measure]), theirs, "yes" if np.mean(results[measure]) <= mean + std else "**no**"]
+    return [
+        _MEASURES[measure],
+        spread(results[measure]),
+        theirs,
+        "yes" if np.mean(results[measure]) <= mean + std else "**no**",
+    ]
 
 
 def _table(name: str, bench: _Bench) -> None:
@@ -85,21 +95,47 @@ def _table(name: str, bench: _Bench) -> None:
         study = bench.study(str(case), int(inputs), (row.samples for row in rows))
         for row in rows:
             results = bench.results(study, row.samples, row.settings)
-            lines.append([case, inputs, row.samples, row.features, row.label, *_compared(row, results, study)])
-    bench.write(name, ["case", "d", "n", "m", "structure", "measure", "ours", "paper", "within"], lines)
+            lines.append(
+                [
+                    case,
+                    inputs,
+                    row.samples,
+                    row.features,
+                    row.label,
+                    *_compared(row, results, study),
+                ]
+            )
+    bench.write(
+        name, ["case", "d", "n", "m", "structure", "measure", "ours", "paper", "within"], lines
+    )
 
 
-def _curves(name: str, bench: _Bench, panels: dict[str, tuple[Study, int, list[int]]], methods: dict[str, dict[str, Any]]) -> None:
+def _curves(
+    name: str,
+    bench: _Bench,
+    panels: dict[str, tuple[Study, int, list[int]]],
+    methods: dict[str, dict[str, Any]],
+) -> None:
     """The error against the number of features."""
     lines = []
     with canvas(6 * len(panels), 4.2) as figure:
-        for axes, (title, (study, count, features)) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        for axes, (title, (study, count, features)) in zip(
+            figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+        ):
             for label, settings in methods.items():
-                errors = [bench.results(study, count, settings | {"n_features": m})["rl2"] for m in features]
-                lines += [[title, label, m, spread(each)] for m, each in zip(features, errors, strict=True)]
+                errors = [
+                    bench.results(study, count, settings | {"n_features": m})["rl2"]
+                    for m in features
+                ]
+                lines += [
+                    [title, label, m, spread(each)]
+                    for m, each in zip(features, errors, strict=True)
+                ]
                 (line,) = axes.plot(features, np.mean(errors, axis=1), "o-", label=label)
                 axes.plot(features, errors, ".", color=line.get_color(), alpha=0.35)
-            axes.set(title=title, xlabel="features m", ylabel="RL2 (%)", xticks=features, ylim=(0, None))
+            axes.set(
+                title=title, xlabel="features m", ylabel="RL2 (%)", xticks=features, ylim=(0, None)
+            )
         figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
         save_picture(figure, bench.out / f"{name}.png")
     bench.write(name, ["problem", "method", "m", "RL2"], lines)
@@ -113,7 +149,12 @@ def _figure_1(name: str, bench: _Bench) -> None:
     }
     flow = {"method": "coupling-flow", "validation": 0}
     methods |= {"two-step": flow, "two-step, augmented": flow | {"augment": 2}}
-    _curves(name, bench, {"cos‖x‖², d = 20": (bench.study("cos-radius", 20, [100]), 100, [1, 2, 4])}, methods)
+    _curves(
+        name,
+        bench,
+        {"cos‖x‖², d = 20": (bench.study("cos-radius", 20, [100]), 100, [1, 2, 4])},
+        methods,
+    )
 
 
 def _figure_2(name: str, bench: _Bench) -> None:
@@ -121,27 +162,52 @@ def _figure_2(name: str, bench: _Bench) -> None:
         for axes, table in zip(figure.subplots(1, 2), ("table-6", "table-7"), strict=True):
             row = TABLES[table][6]  # the augmented input-space flow, on 500 samples
             study = bench.study(row.case, row.inputs, [row.samples])
-            (model,) = study.fit(Entry.model_validate(row.settings), training_sets(study, row.samples, 1))
+            (model,) = study.fit(
+                Entry.model_validate(row.settings), training_sets(study, row.samples, 1)
+            )
             assert study.test is not None
-            axes.scatter(model.features(study.test.x)[:, 0], study.test.y[:, 0], s=4, alpha=0.5, linewidths=0)
-            axes.set(title=f"d = {row.inputs}, {row.label}, n = {row.samples}", xlabel="g(x)", ylabel="u(x)")
+            axes.scatter(
+                model.features(study.test.x)[:, 0], study.test.y[:, 0], s=4, alpha=0.5, linewidths=0
+            )
+            axes.set(
+                title=f"d = {row.inputs}, {row.label}, n = {row.samples}",
+                xlabel="g(x)",
+                ylabel="u(x)",
+            )
         save_picture(figure, bench.out / f"{name}.png")
     say(f"Wrote {bench.out / name}.png")
 
 
 def _figure_3(name: str, bench: _Bench) -> None:
     panels = {
-        f"d = {size}, intrinsic {latent}": (bench.study("manifold-8", latent, [300], size=size), 300, features)
+        f"d = {size}, intrinsic {latent}": (
+            bench.study("manifold-8", latent, [300], size=size),
+            300,
+            features,
+        )
         for size, latent, features in ((8, 3, [1, 2, 3, 4, 6]), (16, 5, [3, 5, 8]))
     }
     losses = ("feature-space", "zero-padding")
-    _curves(name, bench, panels, {loss: {"method": "autoencoder", "loss": loss, "validation": 0} for loss in losses})
+    _curves(
+        name,
+        bench,
+        panels,
+        {loss: {"method": "autoencoder", "loss": loss, "validation": 0} for loss in losses},
+    )
 
 
 def reproduce(name: str, repeats: int, out: Path, resources: Resources, device: str) -> None:
-    builders = dict.fromkeys(TABLES, _table) | {"figure-1": _figure_1, "figure-2": _figure_2, "figure-3": _figure_3}
+    builders = dict.fromkeys(TABLES, _table) | {
+        "figure-1": _figure_1,
+        "figure-2": _figure_2,
+        "figure-3": _figure_3,
+    }
     # "table6", "Table 6" and "table_6" all mean table-6.
-    wanted = [known for known in builders if name == "all" or re.sub(r"\W|_", "", name.lower()) == known.replace("-", "")]
+    wanted = [
+        known
+        for known in builders
+        if name == "all" or re.sub(r"\W|_", "", name.lower()) == known.replace("-", "")
+    ]
     if not wanted:
         raise unknown("table or figure", name, [*builders, "all"])
     for known in wanted:

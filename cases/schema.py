@@ -67,7 +67,7 @@ class Input(Settings):
     @cached_property
     def distribution(self) -> Law:
         parameters = self.model_dump(exclude={"size"}, exclude_none=True)
-        return LAWS[parameters.pop("law")](**parameters, **{"dim": self.size})
+        return LAWS[parameters.pop("law")](**parameters, dim=self.size)
 
     @model_validator(mode="after")
     def _is_a_law(self) -> Self:
@@ -77,7 +77,9 @@ class Input(Settings):
 
 def _input_model(name: str, law: Any) -> type[Input]:
     parameters: dict[str, Any] = {
-        field.name: (float | list[float], ...) if field.default is dataclasses.MISSING else (float | list[float] | None, None)
+        field.name: (float | list[float], ...)
+        if field.default is dataclasses.MISSING
+        else (float | list[float] | None, None)
         for field in dataclasses.fields(law)
         if field.name != "dim"
     }
@@ -150,7 +152,11 @@ def _file_name(name: str) -> str:
 
 
 def _with_kind(problem: Any) -> Any:
-    return {"kind": "python"} | problem if isinstance(problem, dict) and "python" in problem else problem
+    return (
+        {"kind": "python"} | problem
+        if isinstance(problem, dict) and "python" in problem
+        else problem
+    )
 
 
 AnyProblem = ThermalBlock | Heat | Elasticity | Script | Function | Manifold
@@ -158,7 +164,9 @@ AnyProblem = ThermalBlock | Heat | Elasticity | Script | Function | Manifold
 
 class Case(Settings):
     seed: NonNegativeInt = 0
-    problem: Annotated[AnyProblem, Field(discriminator="kind"), BeforeValidator(_with_kind)] | None = None
+    problem: (
+        Annotated[AnyProblem, Field(discriminator="kind"), BeforeValidator(_with_kind)] | None
+    ) = None
     data: Data | None = None
     inputs: dict[str, AnyInput] = {}
     outputs: dict[str, Output] = {}
@@ -171,13 +179,19 @@ class Case(Settings):
         if (self.problem is None) == (self.data is None):
             raise ValueError("expected either a [problem] to solve or [data] to read")
         if isinstance(self.problem, Heat | Elasticity) != bool(self.outputs):
-            raise ValueError("heat and elasticity problems need [outputs]; all others bring their own")
+            raise ValueError(
+                "heat and elasticity problems need [outputs]; all others bring their own"
+            )
         if self.data:
-            if self.sweep or any(entry.reduces or entry.field for entry in self.surrogates.values()):
+            if self.sweep or any(
+                entry.reduces or entry.field for entry in self.surrogates.values()
+            ):
                 raise ValueError("sweeps, reduced bases and fields need a [problem], not [data]")
             return self
         if not self.inputs:
-            raise ValueError('expected [inputs], such as k = { law = "uniform", low = 1, high = 2 }')
+            raise ValueError(
+                'expected [inputs], such as k = { law = "uniform", low = 1, high = 2 }'
+            )
         count, inputs = self.samples.train + self.samples.test, len(self.law)
         if self.sweep:
             count += self.sweep.repeats * sum(self.sweep.train or [self.samples.train])
@@ -186,7 +200,9 @@ class Case(Settings):
         if isinstance(self.problem, ThermalBlock):
             columns, rows = self.problem.blocks
             if inputs != columns * rows:
-                raise ValueError(f"[inputs] has {inputs} values, expected one for each of {columns * rows} blocks")
+                raise ValueError(
+                    f"[inputs] has {inputs} values, expected one for each of {columns * rows} blocks"
+                )
         return self
 
     @property

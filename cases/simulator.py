@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 
 def require_solver(case: Case, mpi: bool = False) -> None:
-    needed = ["dolfinx"] * isinstance(case.problem, ThermalBlock | Heat | Elasticity) + ["mpi4py"] * mpi
+    needed = ["dolfinx"] * isinstance(case.problem, ThermalBlock | Heat | Elasticity) + [
+        "mpi4py"
+    ] * mpi
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise ValueError(
             f"this needs {missing[0]}, which pip cannot supply. Run gradfold through ./in-env in "
@@ -36,13 +38,6 @@ class Simulator:
 
     def __init__(self, case: Case, comm: Any = None) -> None:
         require_solver(case)
-        if not isinstance(case.problem, Function | Manifold) and importlib.util.find_spec("petsc4py"):
-            import petsc4py
-            from mpi4py import MPI
-
-            comm = MPI.COMM_SELF if comm is None else comm
-            # Left to itself PETSc starts on all ranks together, and one rank's error hangs the rest.
-            petsc4py.init(["gradfold", "-no_signal_handler"], comm=comm)
         built = _build(case, comm)
         if isinstance(built, Problem):
             from gradfold.pde import AdjointModel
@@ -55,15 +50,17 @@ class Simulator:
             )
         self._built = built
         self.noisy = bool(getattr(built, "noisy", False))
-        self.model: AdjointModel | None = built if isinstance(getattr(built, "problem", None), Problem) else None
+        self.model: AdjointModel | None = (
+            built if isinstance(getattr(built, "problem", None), Problem) else None
+        )
         self.output_names: list[str] | None = [*getattr(built, "output_names", ())] or None
         # For each of the model's inputs, the case's column.
         self.columns = np.arange(len(case.law))
         if self.model:
-            if self.model.general.comm.size != comm.size:
+            if self.model.general.comm.size != (size := comm.size if comm else 1):
                 raise ValueError(
                     f"the mesh is spread over {self.model.general.comm.size} rank(s), and a solve has "
-                    f"{comm.size}. Let the script's function take `comm`, and make the mesh on that."
+                    f"{size}. Let the script's function take `comm`, and make the mesh on that."
                 )
             if not isinstance(case.problem, ThermalBlock):
                 self.columns = _columns(case.input_sizes, self.model.input_sizes)
@@ -80,9 +77,15 @@ class Simulator:
             return values[0], jacobians[0][:, self._restore]
         result = self._built.evaluate(x[None].copy())
         if not isinstance(result, tuple | list) or len(result) != 2:
-            raise ValueError(f"evaluate returned {type(result).__name__}, expected the pair (y, jac).")
+            raise ValueError(
+                f"evaluate returned {type(result).__name__}, expected the pair (y, jac)."
+            )
         y = np.asarray(result[0], dtype=float).ravel()
-        jac = np.full((len(y), len(x)), np.nan) if result[1] is None else np.asarray(result[1], dtype=float)
+        jac = (
+            np.full((len(y), len(x)), np.nan)
+            if result[1] is None
+            else np.asarray(result[1], dtype=float)
+        )
         if jac.squeeze().shape != np.empty((len(y), len(x))).squeeze().shape:
             raise ValueError(
                 f"for x of shape {(1, len(x))}, evaluate returned {len(y)} outputs and jac of shape "
@@ -107,7 +110,22 @@ class Simulator:
         return None if system.readout is not None else "an output is not linear in the state"
 
 
+def _started(comm: Any) -> Any:
+    """Left to itself PETSc starts on all ranks together, and one rank's error hangs the rest."""
+    from mpi4py import MPI
+
+    comm = MPI.COMM_SELF if comm is None else comm
+    if importlib.util.find_spec("petsc4py"):
+        import petsc4py
+
+        petsc4py.init(["gradfold", "-no_signal_handler"], comm=comm)
+    return comm
+
+
 def _build(case: Case, comm: Any) -> Any:
+    builtin = isinstance(case.problem, ThermalBlock | Heat | Elasticity)
+    if builtin or (isinstance(case.problem, Script) and "mpi4py.MPI" in sys.modules):
+        comm = _started(comm)
     match problem := case.problem:
         case ThermalBlock():
             from gradfold.pde.block import block_problem
@@ -129,9 +147,13 @@ def _build(case: Case, comm: Any) -> Any:
             return Analytic(quadratic_manifold(len(case.law), problem.size, case.seed))
         case Script():
             build = script_function(problem)
-            extra = {"comm": comm} if "comm" in inspect.signature(build).parameters else {}
+            extra = (
+                {"comm": _started(comm)} if "comm" in inspect.signature(build).parameters else {}
+            )
             if not extra and comm is not None and comm.size > 1:
-                raise ValueError(f"to share a solve between ranks, {problem.target[1]} must take `comm`.")
+                raise ValueError(
+                    f"to share a solve between ranks, {problem.target[1]} must take `comm`."
+                )
             return build(**problem.arguments, **extra)
     raise ValueError("this case reads its data from a file, and has no problem to solve.")
 
@@ -145,16 +167,24 @@ def script_function(script: Script) -> Any:
     module.__file__ = path
     exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))
     if not callable(function := vars(module).get(name)):
-        raise unknown(f"function in {path} called", name, [n for n, f in vars(module).items() if inspect.isfunction(f)])
+        raise unknown(
+            f"function in {path} called",
+            name,
+            [n for n, f in vars(module).items() if inspect.isfunction(f)],
+        )
     return function
 
 
 def _columns(declared: dict[str, int], wanted: dict[str, int]) -> Any:
     for name, size in wanted.items():
         if name not in declared:
-            raise ValueError(f"the problem has a parameter {name!r}, but {unknown('input', name, declared)}")
+            raise ValueError(
+                f"the problem has a parameter {name!r}, but {unknown('input', name, declared)}"
+            )
         if size != declared[name]:
-            raise ValueError(f"input {name!r} has size {declared[name]}, and the problem takes {size}.")
+            raise ValueError(
+                f"input {name!r} has size {declared[name]}, and the problem takes {size}."
+            )
     for name in declared.keys() - wanted.keys():
         raise ValueError(f"input {name!r} is not used by the problem. Use it, or remove it.")
     starts = dict(zip(declared, np.cumsum([0, *declared.values()]), strict=False))

@@ -21,14 +21,18 @@ def write_solution(model: AdjointModel, x: Array, folder: Path) -> list[Path]:
     at_nodes |= {f"adjoint of {name}": nodes.values(adjoint) for name, adjoint in adjoints.items()}
     # A transient problem's last adjoint is no measure of the whole history's sensitivity.
     steady = {} if model.problem.stepping else model.problem.parameters
-    names = sorted(steady, key=lambda name: not isinstance(steady[name], Field))[:MOST_SENSITIVITIES]
+    names = sorted(steady, key=lambda name: not isinstance(steady[name], Field))[
+        :MOST_SENSITIVITIES
+    ]
     by_cell = {
         f"d {output} / d {name}, per volume": density
         for output, adjoint in adjoints.items()
         for name in names
         if (density := nodes.sensitivity(x, name, solution.state, adjoint)).any()
     }
-    write_vtu(folder / "solution.vtu", nodes.points, nodes.cell_type, nodes.cells, at_nodes, by_cell)
+    write_vtu(
+        folder / "solution.vtu", nodes.points, nodes.cell_type, nodes.cells, at_nodes, by_cell
+    )
     mesh = MeshData(nodes.points, nodes.cell_type, nodes.cells)
     if mesh.dimension == 1:
         return [folder / "solution.vtu"]

@@ -24,7 +24,9 @@ def _variants(entry: Entry, counts: list[int]) -> Iterator[Entry]:
         yield entry
         return
     for count in counts:
-        yield entry.model_copy(update={"settings": entry.settings.model_copy(update={"n_features": count})})
+        yield entry.model_copy(
+            update={"settings": entry.settings.model_copy(update={"n_features": count})}
+        )
 
 
 def _measures(study: Study, model: Surrogate) -> dict[str, float]:
@@ -53,19 +55,32 @@ def repeated(study: Study, entry: Entry, datasets: list[Samples]) -> dict[str, l
 
 def training_sets(study: Study, count: int, repeats: int) -> list[Samples]:
     plan = stored_plan(study.folder)
-    sets = [solved(plan[sweep_set(count, r)], study.ledger, study.case.input_names) for r in range(repeats)]
+    sets = [
+        solved(plan[sweep_set(count, r)], study.ledger, study.case.input_names)
+        for r in range(repeats)
+    ]
     return [study.posed(samples) for samples in sets if samples]
 
 
 def sweep(study: Study) -> list[dict[str, Any]]:
     settings, rows = study.case.sweep, []
     assert settings is not None
-    for count, (name, entry) in product(settings.train or [study.case.samples.train], study.entries.items()):
+    for count, (name, entry) in product(
+        settings.train or [study.case.samples.train], study.entries.items()
+    ):
         for variant in _variants(entry, settings.n_features):
             features = getattr(variant.settings, "n_features", None)
             say(f"Sweep: {name}, {count} samples" + f", {features} feature(s)" * bool(features))
             results = repeated(study, variant, training_sets(study, count, settings.repeats))
-            rows.append({"surrogate": name, "samples": count, "features": features, "uses_equations": entry.reduces} | results)
+            rows.append(
+                {
+                    "surrogate": name,
+                    "samples": count,
+                    "features": features,
+                    "uses_equations": entry.reduces,
+                }
+                | results
+            )
     return rows
 
 
@@ -80,7 +95,10 @@ def learning_curve(study: Study, metrics: dict[str, Any]) -> list[dict[str, Any]
     entry = entry.model_copy(update={"field": False})
     for size in (size for size in (count // 4, count // 2) if size >= 10):
         with suppress(ValueError):  # a part may lack what the whole has, such as gradients
-            rows.append({"surrogate": name, "samples": size} | repeated(study, entry, [study.train[order[:size]]]))
+            rows.append(
+                {"surrogate": name, "samples": size}
+                | repeated(study, entry, [study.train[order[:size]]])
+            )
     scores = [*result["outputs"].values()]
     whole = {key: [float(np.mean([each[key] for each in scores]))] for key in scores[0]}
     return [*rows, {"surrogate": name, "samples": count} | whole]
@@ -94,6 +112,11 @@ def sweep_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]
     keys = [key for key in COLUMNS if key in rows[0]]
     header = ["surrogate", "samples", "features", *(COLUMNS[key] for key in keys)]
     return header, [
-        [row["surrogate"] + " (uses the equations)" * row["uses_equations"], row["samples"], row["features"], *(spread(row[key]) for key in keys)]
+        [
+            row["surrogate"] + " (uses the equations)" * row["uses_equations"],
+            row["samples"],
+            row["features"],
+            *(spread(row[key]) for key in keys),
+        ]
         for row in sorted(rows, key=lambda row: row["uses_equations"])
     ]

@@ -47,7 +47,9 @@ class Table:
         found = [i for i, known in enumerate(self.names) if known == name]
         found = found or [i for i, known in enumerate(self.names) if folded(known) == folded(name)]
         if len(found) > 1:
-            raise ValueError(f"{self.path} has {len(found)} columns called {name!r}. Rename all but one.")
+            raise ValueError(
+                f"{self.path} has {len(found)} columns called {name!r}. Rename all but one."
+            )
         if not found:
             raise ValueError(f"{self.path}: {unknown('column', name, self.names)}")
         return found[0]
@@ -79,13 +81,17 @@ class Table:
 
 def read_table(path: Path, decimal: str | None = None) -> Table:
     if (size := path.stat().st_size) > MOST_BYTES:
-        raise ValueError(f"{path} has {size / 2**30:.1f} GiB; the limit for a table is 2. Use .npz.")
+        raise ValueError(
+            f"{path} has {size / 2**30:.1f} GiB; the limit for a table is 2. Use .npz."
+        )
     require_memory(size / 2, f"reading {path}", "Save it as .npz, or split it.")
     try:
         lines = path.read_text(encoding="utf-8-sig").replace("\N{MINUS SIGN}", "-").split("\n")
         return _parse(path, lines, decimal)
     except (UnicodeDecodeError, csv.Error) as error:
-        raise ValueError(f"{path} is not a table of UTF-8 text ({error}). Save it as CSV UTF-8.") from None
+        raise ValueError(
+            f"{path} is not a table of UTF-8 text ({error}). Save it as CSV UTF-8."
+        ) from None
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -106,7 +112,9 @@ def _separator(sample: list[str]) -> str:
     by_comma, by_space = (sum(map(_count_numbers, _split(sample, s))) for s in ", ")
     spaced = sum(bool(re.search(r"\d +[-+.\d]", line)) and ", " not in line for line in sample)
     cells = sum(map(len, _split(sample, " ")))
-    return " " if by_space > by_comma or (2 * spaced > len(sample) and by_space > 0.5 * cells) else ","
+    return (
+        " " if by_space > by_comma or (2 * spaced > len(sample) and by_space > 0.5 * cells) else ","
+    )
 
 
 def _parse(path: Path, lines: list[str], decimal: str | None) -> Table:
@@ -117,7 +125,11 @@ def _parse(path: Path, lines: list[str], decimal: str | None) -> Table:
     if len(body) > MOST_SAMPLES + 100:
         raise ValueError(f"{path} has {len(body):,} rows; the limit is {MOST_SAMPLES:,}. Split it.")
     sample = [lines[i] for i in body[-200:]]
-    numeric = [line for line in sample if re.search(r"\d", line) and not re.search(r"^\W*[a-z]{2,}", line, re.I)]
+    numeric = [
+        line
+        for line in sample
+        if re.search(r"\d", line) and not re.search(r"^\W*[a-z]{2,}", line, re.I)
+    ]
     separator = _separator(numeric or sample)
     if separator == "," and decimal == ",":
         separator = ";"  # one column
@@ -127,20 +139,47 @@ def _parse(path: Path, lines: list[str], decimal: str | None) -> Table:
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     usual = max(1, int(np.median([_count_numbers(row) for row in rows])))
 
-    top = {i: next(_split([lines[i].lstrip().removeprefix("#").lstrip(" ")], separator), []) for i in filled[:200]}
+    top = {
+        i: next(_split([lines[i].lstrip().removeprefix("#").lstrip(" ")], separator), [])
+        for i in filled[:200]
+    }
     counts = {i: _count_numbers(cells) for i, cells in top.items() if i in body[:200]}
-    start = next((i for i, count in counts.items() if 2 * count >= usual and (len(top[i]) == width or count == len(top[i]))), body[0])
-    above = [i for i in top if i < start and (len(top[i]) == width or len(_trimmed(top[i])) == len(_trimmed(top[start])))]
+    start = next(
+        (
+            i
+            for i, count in counts.items()
+            if 2 * count >= usual and (len(top[i]) == width or count == len(top[i]))
+        ),
+        body[0],
+    )
+    above = [
+        i
+        for i in top
+        if i < start
+        and (len(top[i]) == width or len(_trimmed(top[i])) == len(_trimmed(top[start])))
+    ]
     # The line with the most names: a title has fewer, and a line of units repeats itself.
-    header_line = max(above[:: 1 if separator != " " and width > 1 else -1], key=lambda i: (_is_named(top[i]), len({*_trimmed(top[i])} - {""})), default=None)
+    header_line = max(
+        above[:: 1 if separator != " " and width > 1 else -1],
+        key=lambda i: (_is_named(top[i]), len({*_trimmed(top[i])} - {""})),
+        default=None,
+    )
     if header_line is not None:
-        start = next((i for i in counts if i > header_line and counts[i] and len(top[i]) > 1), start)
-    elif before := [i for i in body if i < start and len(_trimmed(top[i])) >= max(2, width - 1) and separator != " "]:
+        start = next(
+            (i for i in counts if i > header_line and counts[i] and len(top[i]) > 1), start
+        )
+    elif before := [
+        i
+        for i in body
+        if i < start and len(_trimmed(top[i])) >= max(2, width - 1) and separator != " "
+    ]:
         raise ValueError(
             f"{path}, line {before[-1] + 1}: the header has {len(top[before[-1]])} names, and the rows "
             f"have {width} cells. Give each column one name."
         )
-    header = None if header_line is None else [_unguarded(cell.strip()) for cell in top[header_line]]
+    header = (
+        None if header_line is None else [_unguarded(cell.strip()) for cell in top[header_line]]
+    )
     header = header and (header + [""] * width)[:width]
     data = [i for i in body if i >= start]
     cells = _Cells(path, decimal, separator)
@@ -180,12 +219,16 @@ class _Cells:
         for column, cells in enumerate(zip(*rows, strict=True)):
             try:
                 result[:, column] = np.array(cells, dtype=float)
-                marked = next(((n, c) for n, c in zip(numbers, cells, strict=False) if "." in c), None)
+                marked = next(
+                    ((n, c) for n, c in zip(numbers, cells, strict=False) if "." in c), None
+                )
                 if marked:
                     self._first.setdefault(".", marked)
             except ValueError:
                 for row, cell in enumerate(cells):
-                    result[row, column] = self._number(cell.strip(), numbers[row], offset + row, column)
+                    result[row, column] = self._number(
+                        cell.strip(), numbers[row], offset + row, column
+                    )
         return result
 
     def _number(self, cell: str, line: int, row: int, column: int) -> float:
@@ -197,14 +240,20 @@ class _Cells:
                         self._surely_decimal.add(mark)
             return float(f"{match[1].replace(',', '.')}e{match[2] or match[3] or 0}")
         if _SUMMARY.fullmatch(cell.rstrip(":")):
-            raise ValueError(f"{self._path}, line {line + 1}: {cell!r} marks a summary, not a sample. Delete that row.")
+            raise ValueError(
+                f"{self._path}, line {line + 1}: {cell!r} marks a summary, not a sample. Delete that row."
+            )
         if cell.casefold() not in MISSING:
             self.texts.setdefault(column, (row, cell))
         return np.nan
 
     def check_marks(self) -> None:
         """1,234 could be a decimal or a thousand. It is read only where the file settles which."""
-        expected = self._decimal or ("," if "," in self._surely_decimal or (self._separator == ";" and "," in self._first) else ".")
+        expected = self._decimal or (
+            ","
+            if "," in self._surely_decimal or (self._separator == ";" and "," in self._first)
+            else "."
+        )
         if stray := self._first.get("," if expected == "." else "."):
             raise ValueError(
                 f"{self._path}, line {stray[0] + 1}: {stray[1]!r} could hold a decimal mark or a thousands "
@@ -220,7 +269,9 @@ def _unguarded(name: str) -> str:
 def write_table(file: IO[bytes], header: Sequence[str], values: Array) -> None:
     """A name that a spreadsheet would run as a formula gets an apostrophe, which we read past."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow("'" * name.startswith(_FORMULA) + name for name in header)
+    csv.writer(text, lineterminator="\n").writerow(
+        "'" * name.startswith(_FORMULA) + name for name in header
+    )
     file.write(text.getvalue().encode())
     for start in range(0, len(values), 4096):
         rows = values[start : start + 4096].tolist()

@@ -41,7 +41,9 @@ class Study:
     device: str = "cpu"
 
     @classmethod
-    def open(cls, case: Case, folder: RunFolder, device: str = "cpu", restart: bool = False) -> "Study":
+    def open(
+        cls, case: Case, folder: RunFolder, device: str = "cpu", restart: bool = False
+    ) -> "Study":
         if case.data:
             train, test, law = imported(case)
             folder.adopt(identity_of(case), restart)
@@ -52,13 +54,21 @@ class Study:
                 (folder / "test.npz").unlink(missing_ok=True)
             return cls(case, folder, train, test, law, device)
         if not (folder / "run.json").exists():
-            raise ValueError(f"{folder.path} holds no samples. Run `gradfold generate` first, or give its --out.")
+            raise ValueError(
+                f"{folder.path} holds no samples. Run `gradfold generate` first, or give its --out."
+            )
         plan, ledger = prepare(case, folder, restart), folder.ledger()
         # A folder that was copied without its journals still has its train.npz.
-        if (ledger.paths or not (folder / "train.npz").exists()) and (missing := gather(case, folder, plan, ledger)):
-            raise ValueError(f"{missing:,} samples of {folder.path} are not solved yet. Run `gradfold generate`.")
+        if (ledger.paths or not (folder / "train.npz").exists()) and (
+            missing := gather(case, folder, plan, ledger)
+        ):
+            raise ValueError(
+                f"{missing:,} samples of {folder.path} are not solved yet. Run `gradfold generate`."
+            )
         if not (folder / "train.npz").exists():
-            raise ValueError("there are no training samples. Raise samples.train, or see `gradfold status`.")
+            raise ValueError(
+                "there are no training samples. Raise samples.train, or see `gradfold status`."
+            )
         test = Samples.load(folder / "test.npz") if (folder / "test.npz").exists() else None
         law = None if isinstance(case.problem, Manifold) else case.law
         study = cls(case, folder, Samples.load(folder / "train.npz"), test, law, device)
@@ -70,7 +80,9 @@ class Study:
         if not isinstance(self.case.problem, Manifold):
             return samples
         size = samples.y.shape[1]
-        return Samples(samples.y, samples.y, np.broadcast_to(np.eye(size), (len(samples), size, size)))
+        return Samples(
+            samples.y, samples.y, np.broadcast_to(np.eye(size), (len(samples), size, size))
+        )
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -91,28 +103,44 @@ class Study:
         entries = {"auto": Entry(settings=Auto())}
         if self.case.states == "if-reducible":
             records = self.ledger.lookup(self.train.x)
-            if all(record and record.kind == WITH_ADJOINTS for record in records) and find_spec("dolfinx"):
+            if all(record and record.kind == WITH_ADJOINTS for record in records) and find_spec(
+                "dolfinx"
+            ):
                 entries["reduced-basis"] = Entry(settings=ReducedBasis())
             else:
-                say(f"No reduced basis: {self.ledger.declined or 'it needs the stored states, and dolfinx'}.")
+                say(
+                    f"No reduced basis: {self.ledger.declined or 'it needs the stored states, and dolfinx'}."
+                )
         return entries
 
     def fit(self, entry: Entry, datasets: Sequence[Samples]) -> list[Surrogate]:
         method, seed = entry.settings, self.case.seed
         if isinstance(method, ReducedBasis):
             return [self.projection.reduced_basis(method, data, self.ledger) for data in datasets]
-        lessons = [self._lessons(entry.taught, data) if entry.taught else (data, None) for data in datasets]
-        models = fit_many([data for data, _ in lessons], method, inputs=self.law, seed=seed, device=self.device)
-        models = [_as_taught(m, teacher) if teacher else m for m, (_, teacher) in zip(models, lessons, strict=True)]
+        lessons = [
+            self._lessons(entry.taught, data) if entry.taught else (data, None) for data in datasets
+        ]
+        models = fit_many(
+            [data for data, _ in lessons], method, inputs=self.law, seed=seed, device=self.device
+        )
+        models = [
+            _as_taught(m, teacher) if teacher else m
+            for m, (_, teacher) in zip(models, lessons, strict=True)
+        ]
         if entry.field:
             pairs = zip(models, datasets, strict=True)
-            return [self.projection.learned_field(m, method, data, self.ledger, self.device) for m, data in pairs]
+            return [
+                self.projection.learned_field(m, method, data, self.ledger, self.device)
+                for m, data in pairs
+            ]
         return models
 
     def _lessons(self, count: int, data: Samples) -> tuple[Samples, Surrogate]:
         teacher = self.projection.reduced_basis(ReducedBasis(), data, self.ledger, field=False)
         x = self.case.law.sample(count, (self.case.seed, 3))
-        return Samples(x, teacher.predict(x), teacher.gradient(x), data.input_names, data.output_names), teacher
+        return Samples(
+            x, teacher.predict(x), teacher.gradient(x), data.input_names, data.output_names
+        ), teacher
 
     def key(self, entry: Entry, datasets: Sequence[Samples]) -> str:
         """Changes whenever the fit would."""
@@ -120,15 +148,30 @@ class Study:
         for samples in datasets:
             for part in (samples.x, samples.y, samples.jac):
                 data.update(np.ascontiguousarray(part))
-        names, laws = [self.train.input_names, self.train.output_names], self.case.model_dump(include={"inputs"})
-        return digest([entry.model_dump(mode="json"), self.case.seed, names, laws, data.hexdigest(), version("gradfold")])
+        names, laws = (
+            [self.train.input_names, self.train.output_names],
+            self.case.model_dump(include={"inputs"}),
+        )
+        return digest(
+            [
+                entry.model_dump(mode="json"),
+                self.case.seed,
+                names,
+                laws,
+                data.hexdigest(),
+                version("gradfold"),
+            ]
+        )
 
     def scores(self, model: Surrogate) -> dict[str, dict[str, float]]:
         """By output. The paper's four errors need test samples."""
         columns = {"expected_rl2": model.expected_error}
         if self.test:
             columns |= errors(self.test.y, model.predict(self.test.x, extrapolate=True))._asdict()
-        return {name: {key: float(v[i]) for key, v in columns.items()} for i, name in enumerate(model.output_names)}
+        return {
+            name: {key: float(v[i]) for key, v in columns.items()}
+            for i, name in enumerate(model.output_names)
+        }
 
 
 def _as_taught(model: Surrogate, teacher: Surrogate) -> Surrogate:
@@ -136,7 +179,12 @@ def _as_taught(model: Surrogate, teacher: Surrogate) -> Surrogate:
     assert model.calibration is not None
     total = np.hypot(model.expected_rmse, teacher.expected_rmse)
     growth = total / (model.expected_rmse + 1e-300)
-    judged = replace(model.calibration, rmse=total, rl2=model.expected_error * growth, scores=model.calibration.scores * growth)
+    judged = replace(
+        model.calibration,
+        rmse=total,
+        rl2=model.expected_error * growth,
+        scores=model.calibration.scores * growth,
+    )
     return replace(model, calibration=judged, notes=(*model.notes, "Taught by a reduced basis."))
 
 
@@ -161,10 +209,22 @@ def train(study: Study) -> dict[str, Any]:
             earlier.pop(name, None)
             folder.write("metrics.json", metrics | {"surrogates": earlier | results})
             model.save(folder.model(name))
-        results[name] = result | {"uses_equations": entry.reduces, "notes": [*model.notes], "outputs": study.scores(model)}
+        results[name] = result | {
+            "uses_equations": entry.reduces,
+            "notes": [*model.notes],
+            "outputs": study.scores(model),
+        }
         folder.write("metrics.json", metrics | {"surrogates": earlier | results})
-    counts = {"train": len(study.train), "test": len(study.test or ()), "failed": len(failures(stored_plan(folder), study.ledger))}
-    metrics |= {"surrogates": results, "samples": counts, "best": min(results, key=lambda name: _expected(results[name]))}
+    counts = {
+        "train": len(study.train),
+        "test": len(study.test or ()),
+        "failed": len(failures(stored_plan(folder), study.ledger)),
+    }
+    metrics |= {
+        "surrogates": results,
+        "samples": counts,
+        "best": min(results, key=lambda name: _expected(results[name])),
+    }
     folder.write("metrics.json", metrics)
     return metrics
 
@@ -179,7 +239,9 @@ def _stored(folder: RunFolder, name: str) -> Surrogate | None:
 def best_learned(metrics: dict[str, Any]) -> str:
     """The best model that saw only data, if there is one."""
     results: dict[str, Any] = metrics["surrogates"]
-    return min(results, key=lambda name: (results[name]["uses_equations"], _expected(results[name])))
+    return min(
+        results, key=lambda name: (results[name]["uses_equations"], _expected(results[name]))
+    )
 
 
 def _expected(result: dict[str, Any]) -> float:
@@ -187,7 +249,13 @@ def _expected(result: dict[str, Any]) -> float:
     return float(np.mean([scores["expected_rl2"] for scores in result["outputs"].values()]))
 
 
-COLUMNS = {"mse": "MSE", "nrmse": "NRMSE %", "rl2": "RL2 %", "rl1": "RL1 %", "expected_rl2": "expected RL2 %"}
+COLUMNS = {
+    "mse": "MSE",
+    "nrmse": "NRMSE %",
+    "rl2": "RL2 %",
+    "rl1": "RL1 %",
+    "expected_rl2": "expected RL2 %",
+}
 KINDS = {False: "From values and gradients alone", True: "Using the equations too"}
 
 
@@ -196,7 +264,13 @@ def comparison(metrics: dict[str, Any]) -> tuple[list[str], dict[str, list[list[
     keys = [key for key in COLUMNS if metrics["samples"]["test"] or key == "expected_rl2"]
     groups = {
         title: [
-            [name, result["method"], output, *(scores[key] for key in keys), round(result["seconds"], 2)]
+            [
+                name,
+                result["method"],
+                output,
+                *(scores[key] for key in keys),
+                round(result["seconds"], 2),
+            ]
             for name, result in metrics["surrogates"].items()
             if result["uses_equations"] == uses
             for output, scores in result["outputs"].items()

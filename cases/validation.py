@@ -44,7 +44,9 @@ def _line(detail: ErrorDetails, schema: type[BaseModel], document: Any) -> tuple
         case "missing" if isinstance(detail["loc"][-1], str):
             text = f"the key {last!r} is missing. Add it."
         case "union_tag_invalid":
-            text = str(unknown(tag, context["tag"], context["expected_tags"].replace("'", "").split(", ")))
+            text = str(
+                unknown(tag, context["tag"], context["expected_tags"].replace("'", "").split(", "))
+            )
         case "union_tag_not_found":
             text = f"the key {tag!r} is missing. Add it."
         case "value_error":
@@ -55,7 +57,9 @@ def _line(detail: ErrorDetails, schema: type[BaseModel], document: Any) -> tuple
 
 
 def _tags(model: type[BaseModel]) -> list[Any]:
-    return [model.model_fields[name] for name in ("kind", "law", "method") if name in model.model_fields]
+    return [
+        model.model_fields[name] for name in ("kind", "law", "method") if name in model.model_fields
+    ]
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -24,14 +24,18 @@ def thermal_block(
 
     `blocks` is (columns, rows). The inputs are κ, row by row from the bottom left.
     """
-    settings = ThermalBlock(blocks=blocks, cells_per_block=cells_per_block, cell=cell, heated=heated)
+    settings = ThermalBlock(
+        blocks=blocks, cells_per_block=cells_per_block, cell=cell, heated=heated
+    )
     return AdjointModel(block_problem(settings, comm))
 
 
 def block_problem(settings: ThermalBlock, comm: Any) -> Problem:
     columns, rows = settings.blocks
     cells = settings.cells_per_block
-    square = mesh.create_unit_square(comm, columns * cells, rows * cells, mesh.CellType[settings.cell])
+    square = mesh.create_unit_square(
+        comm, columns * cells, rows * cells, mesh.CellType[settings.cell]
+    )
 
     cellwise = fem.functionspace(square, ("DG", 0))
     column, row = (cellwise.tabulate_dof_coordinates()[:, :2] * settings.blocks).astype(int).T
@@ -45,7 +49,9 @@ def block_problem(settings: ThermalBlock, comm: Any) -> Problem:
 
     bottom, sides = edge(1, 0.0), edge(0, 0.0, 1.0)
     facets = np.union1d(bottom, sides)
-    tags = mesh.meshtags(square, 1, facets, np.where(np.isin(facets, bottom), 1, 2).astype(np.int32))
+    tags = mesh.meshtags(
+        square, 1, facets, np.where(np.isin(facets, bottom), 1, 2).astype(np.int32)
+    )
     ds = Measure("ds", domain=square, subdomain_data=tags)
     heated = ds(1 if settings.heated == "bottom" else 2)
 

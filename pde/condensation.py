@@ -99,7 +99,9 @@ def _interiors(matrices: dict[int, Any], size: int) -> list[_Interior]:
         count, labels = connected_components(graph[inside][:, inside], directed=False)
         for unknowns in (inside[labels == label] for label in range(count)):
             if len(unknowns) > 1:
-                interiors.append(_Interior(k, unknowns, np.setdiff1d(graph[unknowns].indices, unknowns)))
+                interiors.append(
+                    _Interior(k, unknowns, np.setdiff1d(graph[unknowns].indices, unknowns))
+                )
     return interiors
 
 

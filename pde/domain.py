@@ -30,13 +30,18 @@ def distribute(data: MeshData, comm: Any) -> meshes.Mesh:
     shape, nodes = data.shape, data.cells.shape[1]
     order = 1 if nodes == shape.corners else 2
     if data.cell_type == "hexahedron20":
-        variants = {"lagrange_variant": basix.LagrangeVariant.equispaced, "dpc_variant": basix.DPCVariant.simplex_equispaced}
+        variants = {
+            "lagrange_variant": basix.LagrangeVariant.equispaced,
+            "dpc_variant": basix.DPCVariant.simplex_equispaced,
+        }
         element = basix.ufl.element("serendipity", shape.name, 2, shape=(3,), **variants)
     else:
         element = basix.ufl.element("Lagrange", shape.name, order, shape=(shape.dimension,))
     cells = data.cells[:, np.asarray(cpp.io.perm_vtk(meshes.CellType[shape.name], nodes))]
     mine = slice(None) if comm.rank == 0 else slice(0)
-    return meshes.create_mesh(comm, cells[mine].astype(np.int64), ufl.Mesh(element), data.points[mine])
+    return meshes.create_mesh(
+        comm, cells[mine].astype(np.int64), ufl.Mesh(element), data.points[mine]
+    )
 
 
 class Domain:
@@ -52,7 +57,10 @@ class Domain:
         self._keys: dict[int, Any] = {}
         self._laws: dict[str, LogNormal] = {}
         # One rule everywhere, so that fluxes read from the residual balance to rounding.
-        self._rule = {"quadrature_degree": 2 * settings.degree + (self.data.cells.shape[1] > self.dimension + 1)}
+        self._rule = {
+            "quadrature_degree": 2 * settings.degree
+            + (self.data.cells.shape[1] > self.dimension + 1)
+        }
         self._subdomains: dict[str, list[tuple[int, Indices]]] = {"dx": [], "ds": []}
 
     def entities(self, group: Group) -> Indices:
@@ -66,8 +74,12 @@ class Domain:
             everything = np.arange(index_map.size_local + index_map.num_ghosts, dtype=np.int32)
             nodes = meshes.entities_to_geometry(self.mesh, dimension, everything)
             corners = nodes[:, : group.corners.shape[1]]
-            self._keys[dimension] = row_keys(np.asarray(self.mesh.geometry.input_global_indices)[corners])
-        return np.flatnonzero(np.isin(self._keys[dimension], row_keys(group.corners))).astype(np.int32)
+            self._keys[dimension] = row_keys(
+                np.asarray(self.mesh.geometry.input_global_indices)[corners]
+            )
+        return np.flatnonzero(np.isin(self._keys[dimension], row_keys(group.corners))).astype(
+            np.int32
+        )
 
     def measure(self, group: Group, name: str) -> ufl.Measure:
         """Groups may overlap: each gets its own list of entities."""
@@ -75,7 +87,10 @@ class Domain:
         if group.dimension < self.dimension:
             kind, integral = "ds", fem.IntegralType.exterior_facet
             outside = group.dimension == self.dimension - 1
-            if not outside or not np.isin(row_keys(group.corners), row_keys(self.data.exterior)).all():
+            if (
+                not outside
+                or not np.isin(row_keys(group.corners), row_keys(self.data.exterior)).all()
+            ):
                 raise ValueError(
                     f"group {name!r} is not wholly a face of the outside, so only a fixed value can "
                     "be set on it, and nothing can be integrated over it."
@@ -83,7 +98,9 @@ class Domain:
         entities = self.entities(group)
         owned = entities[entities < self.mesh.topology.index_map(group.dimension).size_local]
         known = self._subdomains[kind]
-        known.append((len(known), fem.compute_integration_domains(integral, self.mesh.topology, owned)))
+        known.append(
+            (len(known), fem.compute_integration_domains(integral, self.mesh.topology, owned))
+        )
         return ufl.Measure(kind, self.mesh, len(known) - 1, self._rule, known)
 
     def dofs(self, space: Any, group: Group) -> Indices:
@@ -93,7 +110,9 @@ class Domain:
         """Numbers are Constants too, so that changing one compiles nothing."""
         if not isinstance(given, str):
             if not limits[0] < given < limits[1]:
-                raise ValueError(f"{what} is {given:g}, expected it between {limits[0]:.3g} and {limits[1]:.3g}.")
+                raise ValueError(
+                    f"{what} is {given:g}, expected it between {limits[0]:.3g} and {limits[1]:.3g}."
+                )
             return fem.Constant(self.mesh, float(given))
         if self._size(given, what) != 1 or given in self._laws:
             raise ValueError(f"{what} takes one number, and input {given!r} is a vector.")
@@ -114,14 +133,18 @@ class Domain:
             return self.value(given, what, POSITIVE)
         law = self._laws.setdefault(given.field, given)
         if (law.length, law.covariance) != (given.length, given.covariance):
-            raise ValueError(f"field {given.field!r} has two lengths or covariances. Use two inputs.")
+            raise ValueError(
+                f"field {given.field!r} has two lengths or covariances. Use two inputs."
+            )
         if given.field not in self.parameters:
             space = fem.functionspace(self.mesh, ("Lagrange", 1))
             at = space.tabulate_dof_coordinates()[:, : self.dimension]
             modes = karhunen_loeve(self.data, given, self._size(given.field, what), at)
             self.parameters[given.field] = Field(fem.Function(space), modes)
         gaussian = self.parameters[given.field].function
-        return self.value(given.median, what, POSITIVE) * ufl.exp(self.value(given.sigma, what) * gaussian)
+        return self.value(given.median, what, POSITIVE) * ufl.exp(
+            self.value(given.sigma, what) * gaussian
+        )
 
     def _size(self, name: str, what: str) -> int:
         if name not in self._inputs:

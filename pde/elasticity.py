@@ -16,11 +16,15 @@ from .rigid import rigid_modes
 from .settings import ElasticBoundary, Elasticity, Output, Value
 
 
-def elasticity_problem(settings: Elasticity, outputs: Mapping[str, Output], inputs: Mapping[str, int], comm: Any) -> Problem:
+def elasticity_problem(
+    settings: Elasticity, outputs: Mapping[str, Output], inputs: Mapping[str, int], comm: Any
+) -> Problem:
     domain = Domain(settings, inputs, comm)
     size = domain.dimension
     if (settings.plane is None) == (size == 2):
-        raise ValueError('a 2D mesh needs plane = "stress" or "strain", and a 3D mesh takes neither.')
+        raise ValueError(
+            'a 2D mesh needs plane = "stress" or "strain", and a 3D mesh takes neither.'
+        )
     space = fem.functionspace(domain.mesh, ("Lagrange", settings.degree, (size,)))
     u, v = fem.Function(space, name="displacement"), ufl.TestFunction(space)
 
@@ -42,13 +46,17 @@ def elasticity_problem(settings: Elasticity, outputs: Mapping[str, Output], inpu
         group = domain.data.boundary(name)
         for axis, value in _held_components(domain, name, boundary).items():
             constant = domain.value(value, f"{name}.displacement")
-            bcs.append(fem.dirichletbc(constant, domain.dofs(space.sub(axis), group), space.sub(axis)))
+            bcs.append(
+                fem.dirichletbc(constant, domain.dofs(space.sub(axis), group), space.sub(axis))
+            )
             held[axis][name] = group
         if boundary.traction:
             traction = domain.vector(boundary.traction, f"{name}.traction")
             loads.append(dot(traction, v) * domain.measure(group, name))
         if boundary.pressure is not None:
-            push = -domain.value(boundary.pressure, f"{name}.pressure") * ufl.FacetNormal(domain.mesh)
+            push = -domain.value(boundary.pressure, f"{name}.pressure") * ufl.FacetNormal(
+                domain.mesh
+            )
             loads.append(dot(push, v) * domain.measure(group, name))
     for groups in held:
         domain.fixed_once(groups, {})
@@ -62,7 +70,9 @@ def elasticity_problem(settings: Elasticity, outputs: Mapping[str, Output], inpu
         if output.quantity == "compliance" and loads:
             return ufl.action(sum(loads), u)
         if output.quantity in ("compliance", "heat_flow"):
-            raise ValueError(f"output {name!r}: this problem has no {'loads' if output.compliance else 'heat'}.")
+            raise ValueError(
+                f"output {name!r}: this problem has no {'loads' if output.compliance else 'heat'}."
+            )
         return domain.output(output, u, _axis(domain, output.component, f"output {name!r}"))
 
     return Problem(

@@ -13,4 +13,6 @@ def unknown(what: str, name: str, known: Iterable[str]) -> ValueError:
     names = list(known)
     near = get_close_matches(name.lower(), [*map(str.lower, names)], n=1)
     hint = next((f" Did you mean {n!r}?" for n in names if [n.lower()] == near), "")
-    return ValueError(f"there is no {what} {name!r}.{hint} There are: {', '.join(names) or 'none'}.")
+    return ValueError(
+        f"there is no {what} {name!r}.{hint} There are: {', '.join(names) or 'none'}."
+    )

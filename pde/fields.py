@@ -11,6 +11,7 @@ from scipy import sparse
 from .arrays import Array, Indices
 from .forms import compile_form, derivative
 from .model import AdjointModel
+from .outputs import values_at
 from .problem import Field
 
 _MESHIO_NAMES = {"interval": "line", "quadrilateral": "quad", "tetrahedron": "tetra"}
@@ -26,7 +27,9 @@ class Nodes:
         count, name = self._cell_nodes.shape[1], mesh.topology.cell_name()
         curved = mesh.ufl_domain().ufl_coordinate_element().embedded_subdegree > 1
         self.cell_type = _MESHIO_NAMES.get(name, name) + (str(count) if curved else "")
-        self.cells: Indices = self._cell_nodes[:, np.argsort(cpp.io.perm_vtk(mesh.topology.cell_type, count))]
+        self.cells: Indices = self._cell_nodes[
+            :, np.argsort(cpp.io.perm_vtk(mesh.topology.cell_type, count))
+        ]
         self.points: Array = np.array(mesh.geometry.x)
         self.name = "state" if model.problem.state.name == "f" else str(model.problem.state.name)
 
@@ -40,8 +43,7 @@ class Nodes:
         """(nodes, components), for a function of the state's space with these dofs."""
         function = fem.Function(self._model.general.space)
         function.x.array[:] = dofs
-        parts = [part.collapse() for part in function.split()] if function.ufl_element().is_mixed else [function]
-        return np.hstack([part.eval(self.points, self._hosts).reshape(len(self.points), -1) for part in parts])
+        return values_at(function, self.points, self._hosts)
 
     def sensitivity(self, x: Array, name: str, state: Array, adjoint: Array) -> Array:
         """Where in a steady problem's equation a parameter acts: −λ·∂F/∂p per volume, by cell.
@@ -56,8 +58,11 @@ class Nodes:
         cellwise = fem.functionspace(self._mesh, ("DG", 0))
         bump = fem.Function(cellwise)
         coefficient: Any = parameter.function if isinstance(parameter, Field) else parameter
-        shifted = coefficient + bump * ufl.as_tensor(np.ones(coefficient.ufl_shape).tolist())
-        form = derivative(ufl.replace(ufl.action(general.residual, multiplier), {coefficient: shifted}), bump)
+        shape = coefficient.ufl_shape
+        shifted = coefficient + bump * (ufl.as_tensor(np.ones(shape).tolist()) if shape else 1)
+        form = derivative(
+            ufl.replace(ufl.action(general.residual, multiplier), {coefficient: shifted}), bump
+        )
         if form.empty():
             return np.zeros(len(self.cells))
         volumes = fem.assemble_vector(compile_form(ufl.TestFunction(cellwise) * ufl.dx)).array

@@ -18,7 +18,9 @@ STEFAN_BOLTZMANN = 5.670374419e-8
 NOT_NEGATIVE = (-np.finfo(float).tiny, np.inf)
 
 
-def heat_problem(settings: Heat, outputs: Mapping[str, Output], inputs: Mapping[str, int], comm: Any) -> Problem:
+def heat_problem(
+    settings: Heat, outputs: Mapping[str, Output], inputs: Mapping[str, int], comm: Any
+) -> Problem:
     model = _HeatModel(settings, Domain(settings, inputs, comm))
     return Problem(
         residual=model.residual,
@@ -36,32 +38,54 @@ class _HeatModel:
     def __init__(self, settings: Heat, domain: Domain) -> None:
         self.settings, self.domain = settings, domain
         self.space = fem.functionspace(domain.mesh, ("Lagrange", settings.degree))
-        self.state, self.test = fem.Function(self.space, name="temperature"), ufl.TestFunction(self.space)
+        self.state, self.test = (
+            fem.Function(self.space, name="temperature"),
+            ufl.TestFunction(self.space),
+        )
         self.to_kelvin = 273.15 if settings.temperature_unit == "celsius" else 0.0
 
         # `temperature` is where a time step evaluates the equation, and `rate` is ∂T/∂t.
         self.temperature, self.rate, self.stepping = self.state, 0.0, None
         if time := settings.time:
             before = fem.Function(self.space)
-            self.rate = (self.state - before) * time.steps / domain.value(time.end, "time.end", POSITIVE)
+            self.rate = (
+                (self.state - before) * time.steps / domain.value(time.end, "time.end", POSITIVE)
+            )
             if time.scheme == "crank-nicolson":
                 self.temperature = (self.state + before) / 2
-            self.stepping = TimeStepping(before, time.steps, domain.value(time.initial, "time.initial"))
+            self.stepping = TimeStepping(
+                before, time.steps, domain.value(time.initial, "time.initial")
+            )
 
         groups = {name: domain.data.boundary(name) for name in settings.boundaries}
-        self.fixed = {n: g for n, g in groups.items() if settings.boundaries[n].temperature is not None}
-        self.natural = {n: g for n, g in groups.items() if n not in self.fixed and settings.boundaries[n] != HeatBoundary()}
+        self.fixed = {
+            n: g for n, g in groups.items() if settings.boundaries[n].temperature is not None
+        }
+        self.natural = {
+            n: g
+            for n, g in groups.items()
+            if n not in self.fixed and settings.boundaries[n] != HeatBoundary()
+        }
         domain.fixed_once(self.fixed, self.natural)
         self._require_anchor()
         self.bcs = [
-            fem.dirichletbc(domain.value(value, f"{name}.temperature"), domain.dofs(self.space, self.fixed[name]), self.space)
+            fem.dirichletbc(
+                domain.value(value, f"{name}.temperature"),
+                domain.dofs(self.space, self.fixed[name]),
+                self.space,
+            )
             for name, boundary in settings.boundaries.items()
             if (value := boundary.temperature) is not None
         ]
-        self.outflows = {name: self._outflow(name, settings.boundaries[name]) for name in self.natural}
+        self.outflows = {
+            name: self._outflow(name, settings.boundaries[name]) for name in self.natural
+        }
         materials = domain.data.materials(list(settings.regions))
         self.residual = sum(
-            [self._balance(n, settings.regions[n]) * domain.measure(g, n) for n, g in materials.items()]
+            [
+                self._balance(n, settings.regions[n]) * domain.measure(g, n)
+                for n, g in materials.items()
+            ]
             + [self.outflows[n] * self.test * domain.measure(g, n) for n, g in self.natural.items()]
         )
         self.state.x.array[:] = self._first_guess()
@@ -102,7 +126,9 @@ class _HeatModel:
         # Streamline upwinding (SUPG), without which a coarse mesh makes fast flows oscillate.
         size = fem.Function(fem.functionspace(domain.mesh, ("DG", 0)))
         cells = np.arange(len(size.x.array), dtype=np.int32)
-        size.x.array[size.function_space.dofmap.list[:, 0]] = domain.mesh.h(domain.dimension, cells) / self.settings.degree
+        size.x.array[size.function_space.dofmap.list[:, 0]] = (
+            domain.mesh.h(domain.dimension, cells) / self.settings.degree
+        )
         mean_k = ufl.tr(k) / domain.dimension if k.ufl_shape else k
         time_scale = 1 / ufl.sqrt(4 * dot(flow, flow) / size**2 + (12 * mean_k / size**2) ** 2)
         return balance + time_scale * (gain - div(k * grad(temperature))) * dot(flow, grad(v))
@@ -118,7 +144,9 @@ class _HeatModel:
         if radiation := boundary.radiation:
             what = f"{name}.radiation"
             emissivity = value(radiation.emissivity, what, (NOT_NEGATIVE[0], 1 + 1e-12))
-            ambient = value(radiation.ambient, what, (-self.to_kelvin - 1e-9, np.inf)) + self.to_kelvin
+            ambient = (
+                value(radiation.ambient, what, (-self.to_kelvin - 1e-9, np.inf)) + self.to_kelvin
+            )
             surface = self.temperature + self.to_kelvin
             # Odd in the temperature, so that Newton's method finds no root below absolute zero.
             terms.append(STEFAN_BOLTZMANN * emissivity * (surface**3 * abs(surface) - ambient**4))
@@ -137,7 +165,11 @@ class _HeatModel:
         for name, group in (self.fixed | self.natural).items():
             boundary = self.settings.boundaries[name]
             convects = boundary.convection and boundary.convection.coefficient
-            if name in self.fixed or convects or (boundary.radiation and boundary.radiation.emissivity):
+            if (
+                name in self.fixed
+                or convects
+                or (boundary.radiation and boundary.radiation.emissivity)
+            ):
                 anchored |= set(data.parts[group.corners].ravel())
         if not self.settings.time and (loose := set(data.parts) - anchored):
             point = data.points[np.argmax(data.parts == min(loose))].tolist()
@@ -155,11 +187,19 @@ class _HeatModel:
 
         def shared(group: Group) -> Group:
             same = group.dimension == through.dimension
-            inside = np.isin(row_keys(group.corners), row_keys(through.corners)) if same else slice(0)
+            inside = (
+                np.isin(row_keys(group.corners), row_keys(through.corners)) if same else slice(0)
+            )
             return group._replace(corners=group.corners[inside])
 
-        parts = {name: part for name, group in self.natural.items() if len((part := shared(group)).corners)}
-        flows = [self.outflows[name] * self.domain.measure(part, name) for name, part in parts.items()]
+        parts = {
+            name: part
+            for name, group in self.natural.items()
+            if len((part := shared(group)).corners)
+        }
+        flows = [
+            self.outflows[name] * self.domain.measure(part, name) for name, part in parts.items()
+        ]
         # At a fixed temperature the flow is what the residual lacks. Boundaries share a corner.
         weight, sharers = fem.Function(self.space), np.zeros(len(self.state.x.array))
         for group in self.fixed.values():
@@ -169,5 +209,7 @@ class _HeatModel:
             weight.x.array[:] /= np.maximum(sharers, 1)
             flows.append(-ufl.action(self.residual, weight))
         if not flows:
-            raise ValueError(f"output {name!r}: {output.group!r} is insulated, so no heat crosses it.")
+            raise ValueError(
+                f"output {name!r}: {output.group!r} is insulated, so no heat crosses it."
+            )
         return sum(flows)

@@ -22,7 +22,14 @@ class CellShape(NamedTuple):
     facets: list[tuple[int, ...]]
 
 
-_HEXAHEDRON_FACES = [(0, 1, 2, 3), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)]
+_HEXAHEDRON_FACES = [
+    (0, 1, 2, 3),
+    (4, 5, 6, 7),
+    (0, 1, 5, 4),
+    (1, 2, 6, 5),
+    (2, 3, 7, 6),
+    (3, 0, 4, 7),
+]
 # By meshio's name without its node count. Corners come first, in VTK's order.
 SHAPES = {
     "vertex": CellShape("point", 0, 1, []),
@@ -95,7 +102,9 @@ class MeshData:
             ("all", self.dimension): Group(self.dimension, self.corners),
             ("boundary", self.dimension - 1): Group(self.dimension - 1, self.exterior),
         }
-        groups = {key: g for key, g in (builtin | dict(self.groups)).items() if key[1] in dimensions}
+        groups = {
+            key: g for key, g in (builtin | dict(self.groups)).items() if key[1] in dimensions
+        }
         if name in self.selections:
             return self._select(name, dimensions)
         found = [g for (label, _), g in groups.items() if name == label]
@@ -113,7 +122,9 @@ class MeshData:
         """Cells by their centres; facets, or failing that points, by all their corners."""
         given = self.selections[name]
         selections = given if isinstance(given, list) else [given]
-        flat = all(s.normal or any(isinstance(c, float) for c in (s.x, s.y, s.z)) for s in selections)
+        flat = all(
+            s.normal or any(isinstance(c, float) for c in (s.x, s.y, s.z)) for s in selections
+        )
         candidates = {
             self.dimension: self.corners,
             self.dimension - 1: self.exterior,
@@ -143,7 +154,9 @@ class MeshData:
                 inside &= (along >= np.min(wanted) - slack) & (along <= np.max(wanted) + slack)
         if selection.normal or selection.through:
             if {len(selection.normal or ()), len(selection.through or ())} != {self.dimension}:
-                raise ValueError(f"a plane needs normal and through, each of {self.dimension} numbers.")
+                raise ValueError(
+                    f"a plane needs normal and through, each of {self.dimension} numbers."
+                )
             height = (points - selection.through) @ selection.normal
             inside &= np.abs(height) <= slack * np.linalg.norm(selection.normal or 0.0)
         return inside  # type: ignore[return-value]
@@ -163,10 +176,12 @@ class MeshData:
             centre = self.points[self.corners[wrong[0]]].mean(axis=0).round(6).tolist()
             owners = [name for name, claim in zip(regions, claims, strict=False) if claim[wrong[0]]]
             fault = f"is in both {owners[0]!r} and {owners[1]!r}" if owners else "has no material"
-            known = ", ".join(name for name, dimension in self.groups if dimension == self.dimension)
+            known = ", ".join(
+                name for name, dimension in self.groups if dimension == self.dimension
+            )
             raise ValueError(
                 f"the cell at {centre} {fault} ({len(wrong):,} cells are at fault). Each cell needs "
-                f"exactly one of [problem.regions]; \"rest\" takes all that are left. "
+                f'exactly one of [problem.regions]; "rest" takes all that are left. '
                 f"The mesh's regions: {known or 'none'}."
             )
         return regions

@@ -22,9 +22,7 @@ _READERS = {
     ".vtu": meshio.vtu,
     ".inp": meshio.abaqus,
 }
-_SOLVED = (
-    "triangle triangle6 quad quad8 quad9 tetra tetra10 hexahedron hexahedron20 hexahedron27"
-)
+_SOLVED = "triangle triangle6 quad quad8 quad9 tetra tetra10 hexahedron hexahedron20 hexahedron27"
 _HALVES = {"quad": [(0, 1, 2), (0, 2, 3)], "quad9": [(0, 1, 2, 4, 5, 8), (0, 2, 3, 8, 6, 7)]}
 
 
@@ -156,10 +154,15 @@ def _cleaned(mesh: Any) -> MeshData:
         if shape := _shape_of(block):
             corners = block.data[rows, : shape.corners].astype(int)
             whole = block.dim == dimension
-            corners = renumbered(block.type.rstrip("0123456789"), corners) if whole else number[corners]
+            corners = (
+                renumbered(block.type.rstrip("0123456789"), corners) if whole else number[corners]
+            )
             rows_of[name, block.dim].append(corners[(corners >= 0).all(axis=1)])
             numbers[name, block.dim] = tag
-    groups = {key: Group(key[1], _distinct(np.vstack(rows)), numbers[key]) for key, rows in rows_of.items()}
+    groups = {
+        key: Group(key[1], _distinct(np.vstack(rows)), numbers[key])
+        for key, rows in rows_of.items()
+    }
 
     plain = MeshData(points[used], cell_type, cells)
     for name, nodes in mesh.point_sets.items():  # as Abaqus marks boundaries
@@ -167,7 +170,9 @@ def _cleaned(mesh: Any) -> MeshData:
         facets = plain.exterior[np.isin(plain.exterior, nodes).all(axis=1)]
         group = Group(dimension - 1, facets) if len(facets) else Group(0, nodes[nodes >= 0, None])
         groups.setdefault((name, group.dimension), group)
-    return MeshData(plain.points, cell_type, cells, {k: g for k, g in groups.items() if len(g.corners)})
+    return MeshData(
+        plain.points, cell_type, cells, {k: g for k, g in groups.items() if len(g.corners)}
+    )
 
 
 def _flattened(points: Array, blocks: list[Any], dimension: int) -> Array:

@@ -35,7 +35,9 @@ class AdjointModel:
         self.input_sizes = self.general.parameters.sizes
         self.output_names = tuple(problem.outputs)
         spans = [problem.limits.get(name, (-np.inf, np.inf)) for name in self.input_sizes]
-        self.bounds = self._low, self._high = np.repeat(spans, list(self.input_sizes.values()), axis=0).T
+        self.bounds = self._low, self._high = np.repeat(
+            spans, list(self.input_sizes.values()), axis=0
+        ).T
         self._tuned = tuned
 
     @cached_property

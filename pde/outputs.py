@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import basix.ufl
 import numpy as np
@@ -88,13 +88,15 @@ class _PointGauge(Gauge):
     def __init__(self, output: PointValue, problem: Problem, parameters: Parameters) -> None:
         self._state = problem.state
         space = problem.state.function_space
+        if not 0 <= output.component < (count := int(np.prod(problem.state.ufl_shape))):
+            raise ValueError(f"component is {output.component}, expected 0 to {count - 1}.")
         point, cell = _locate(space.mesh, output.point)
         probe, weights = fem.Function(space), fem.create_vector(space)
         if cell is not None:
             block = space.dofmap.bs
             for dof in (space.dofmap.cell_dofs(cell)[:, None] * block + np.arange(block)).flat:
                 probe.x.array[dof] = 1.0
-                weights.array[dof] = probe.eval(point, [cell]).flat[output.component]
+                weights.array[dof] = values_at(probe, point, [cell])[0, output.component]
                 probe.x.array[dof] = 0.0
         owned = owned_sum(weights)
         self._slopes = np.array([owned, np.zeros_like(owned)][: len(problem.states)])
@@ -104,6 +106,13 @@ class _PointGauge(Gauge):
         share = self._slopes[0] @ self._state.x.array[: self._slopes.shape[1]]
         value = self._state.function_space.mesh.comm.allreduce(share)
         return Reading(np.array(value), self._slopes, self._gradient)
+
+
+def values_at(function: fem.Function, points: Array, cells: Any) -> Array:
+    """(points, components). dolfinx evaluates a mixed function only part by part."""
+    if function.ufl_element().is_mixed:
+        return np.hstack([values_at(part.collapse(), points, cells) for part in function.split()])
+    return np.asarray(function.eval(points, cells)).reshape(len(points), -1)
 
 
 def _locate(mesh: ufl.Mesh, coordinates: Sequence[float]) -> tuple[Array, int | None]:
@@ -133,7 +142,9 @@ class _MaxGauge(Gauge):
         owned = np.arange(mesh.topology.index_map(mesh.topology.dim).size_local, dtype=np.int32)
         self._cells = owned if output.cells is None else owned[np.isin(owned, output.cells)]
         degree = 2 * problem.state.ufl_element().embedded_superdegree
-        space = fem.functionspace(mesh, basix.ufl.quadrature_element(mesh.basix_cell(), degree=degree))
+        space = fem.functionspace(
+            mesh, basix.ufl.quadrature_element(mesh.basix_cell(), degree=degree)
+        )
         dx = ufl.dx(domain=mesh, metadata={"quadrature_degree": degree})
         self._dofs = space.dofmap.list[self._cells].ravel()
         volumes = fem.assemble_vector(compile_form(ufl.TestFunction(space) * dx))

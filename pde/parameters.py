@@ -7,6 +7,8 @@ import basix.ufl
 import numpy as np
 import ufl
 from dolfinx import fem
+from ufl.algorithms import extract_type
+from ufl.algorithms.map_integrands import map_integrands
 
 from .arrays import Array
 from .errors import unknown
@@ -71,6 +73,10 @@ class Parameters:
         constant_form = None
         if self._stand_in is not None:
             by_constants = derivative(ufl.replace(form, self._replacements()), self._stand_in)
+            if extract_type(by_constants, ufl.classes.Conditional):
+                # FFCx fails on a conditional of two test components unless a literal 0 occurs too.
+                one = ufl.conditional(ufl.eq(self._stand_in[0], self._stand_in[0]), 1, 0)
+                by_constants = map_integrands(lambda integrand: one * integrand, by_constants)
             constant_form = None if by_constants.empty() else compile_form(by_constants)
 
         def assemble() -> Array:
@@ -93,5 +99,7 @@ class Parameters:
             entries = np.empty(constant.ufl_shape, dtype=object)
             for index in np.ndindex(entries.shape):
                 entries[index] = next(components)
-            replacements[constant] = ufl.as_tensor(entries.tolist())
+            replacements[constant] = (
+                ufl.as_tensor(entries.tolist()) if entries.ndim else entries.item()
+            )
         return replacements

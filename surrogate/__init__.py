@@ -11,7 +11,16 @@ from .auto import Auto
 from .field_model import FieldModel
 from .fitting import fit, fit_many
 from .gradient_check import check_gradients
-from .laws import Beta, Independent, LogNormal, LogUniform, Normal, Triangular, TruncatedNormal, Uniform
+from .laws import (
+    Beta,
+    Independent,
+    LogNormal,
+    LogUniform,
+    Normal,
+    Triangular,
+    TruncatedNormal,
+    Uniform,
+)
 from .maps.galerkin import ErrorBound
 from .methods.autoencoder import Autoencoder
 from .methods.flows import CouplingFlow, LevelSet
@@ -25,4 +34,43 @@ from .model import Surrogate, load
 from .profiles import KernelProfile, NetworkProfile, PolynomialProfile
 from .samples import Samples
 
-__all__ = ['ActiveSubspace', 'Additive', 'Auto', 'Autoencoder', 'Beta', 'CouplingFlow', 'Drills', 'Eigen', 'ErrorBound', 'FieldModel', 'Independent', 'Joint', 'KernelProfile', 'LevelSet', 'LogNormal', 'LogUniform', 'NetworkProfile', 'Normal', 'PolynomialFeatures', 'PolynomialProfile', 'Samples', 'Spectrum', 'Surrogate', 'Tree', 'Triangular', 'TruncatedNormal', 'Uniform', 'calibrate', 'check_gradients', 'derivative_measures', 'errors', 'fit', 'fit_many', 'load', 'optimise', 'propagate', 'sobol_indices', 'suggest']
+__all__ = [
+    "ActiveSubspace",
+    "Additive",
+    "Auto",
+    "Autoencoder",
+    "Beta",
+    "CouplingFlow",
+    "Drills",
+    "Eigen",
+    "ErrorBound",
+    "FieldModel",
+    "Independent",
+    "Joint",
+    "KernelProfile",
+    "LevelSet",
+    "LogNormal",
+    "LogUniform",
+    "NetworkProfile",
+    "Normal",
+    "PolynomialFeatures",
+    "PolynomialProfile",
+    "Samples",
+    "Spectrum",
+    "Surrogate",
+    "Tree",
+    "Triangular",
+    "TruncatedNormal",
+    "Uniform",
+    "calibrate",
+    "check_gradients",
+    "derivative_measures",
+    "errors",
+    "fit",
+    "fit_many",
+    "load",
+    "optimise",
+    "propagate",
+    "sobol_indices",
+    "suggest",
+]

@@ -56,7 +56,9 @@ class Calibration(Stored):
         modelled = rms(scores, 0) * rms(_steepness(unseen, floor, power), 0)
         rmse = np.sqrt(modelled * rms(residuals, 0))
         rl2 = percent(rmse, rms(y, 0))
-        return cls(anchors, spacing, floor, power, np.sort(scores, axis=0), rmse, rl2, y.std(axis=0))
+        return cls(
+            anchors, spacing, floor, power, np.sort(scores, axis=0), rmse, rl2, y.std(axis=0)
+        )
 
     def half_width(self, points: Array, slopes: Array, level: float) -> Array:
         """Of a split conformal interval; past the largest score, by an exponential tail."""
@@ -66,7 +68,9 @@ class Calibration(Stored):
         if rank > count:
             score = score * np.log(1 - level) / -np.log(count + 1)
         remoteness = _remoteness(nearest_distance(points, self.anchors), self.spacing)
-        return np.asarray(score * remoteness * _steepness(slopes, self.slope_floor, self.slope_power))
+        return np.asarray(
+            score * remoteness * _steepness(slopes, self.slope_floor, self.slope_power)
+        )
 
 
 def _remoteness(distance: Array, spacing: float) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .arrays import Array
-from .laws import Law
+from .laws import Beta, Law
 from .maps.base import Map
 from .maps.compose import Scale, chain
 from .maps.monotone import Table, Warp
@@ -17,6 +17,23 @@ EDGE = 1e-3
 def quadrature_points(law: Law, count: int = 1000) -> Array:
     """Equally likely values of each input, from one end of its law to the other."""
     return law.quantile((np.arange(count)[:, None] + 0.5) / count)
+
+
+def fresh_points(marginals: Array, count: int, rng: np.random.Generator) -> Array:
+    """Independent draws of each column from its listed values."""
+    return np.take_along_axis(
+        marginals, rng.integers(len(marginals), size=(count, marginals.shape[1])), 0
+    )
+
+
+def resembling(x: Array) -> Law:
+    """Beta laws with the columns' means and variances, on a little more than their ranges."""
+    margin = np.ptp(x, axis=0) * max(2 / len(x), 0.002)
+    low, high = x.min(axis=0) - margin, x.max(axis=0) + margin
+    unit = (x - low) / (high - low)
+    mean = unit.mean(axis=0)
+    size = mean * (1 - mean) / unit.var(axis=0) - 1
+    return Beta(np.clip(mean * size, 0.3, 4), np.clip((1 - mean) * size, 0.3, 4), low, high)
 
 
 def to_gaussian(law: Law) -> Map:

@@ -14,7 +14,9 @@ Seed = int | tuple[int, ...]
 MOST_OPTIMISED = 2000
 
 
-def unit_design(design: Design, count: int, inputs: int, seed: Seed, kept: Array | None = None) -> Array:
+def unit_design(
+    design: Design, count: int, inputs: int, seed: Seed, kept: Array | None = None
+) -> Array:
     """`count` points strictly inside the cube; given `kept`, those that follow them."""
     start = 0 if kept is None else len(kept)
     rng = np.random.default_rng(seed)

@@ -82,7 +82,9 @@ def _check(samples: Samples, method: Method, inputs: Law | None) -> None:
         raise ValueError(f"got a {type(samples).__name__}, expected Samples(x, y, jac).")
     require_memory(8 * samples.jac.size, "this fit", "Use fewer samples or outputs.")
     if (count := len(np.unique(samples.x, axis=0))) < FEWEST_SAMPLES:
-        raise ValueError(f"got {count} sample(s) at distinct points, expected at least {FEWEST_SAMPLES}.")
+        raise ValueError(
+            f"got {count} sample(s) at distinct points, expected at least {FEWEST_SAMPLES}."
+        )
     for i in np.flatnonzero(np.ptp(samples.x, axis=0) == 0):
         raise ValueError(
             f"input {samples.input_names[i]!r} is {samples.x[0, i]:g} in every sample, so its "
@@ -101,7 +103,9 @@ def _check(samples: Samples, method: Method, inputs: Law | None) -> None:
         )
     if inputs is not None:
         if len(inputs) != samples.x.shape[1]:
-            raise ValueError(f"inputs declares {len(inputs)} laws, and x has {samples.x.shape[1]} columns.")
+            raise ValueError(
+                f"inputs declares {len(inputs)} laws, and x has {samples.x.shape[1]} columns."
+            )
         require_inside(samples.x, widened_bounds(inputs), samples.input_names, "Widen that range.")
 
 

@@ -8,7 +8,14 @@ from .arrays import Array, Indices
 from .samples import Samples
 
 Convention = Literal[
-    "raw", "normalised", "unit-range", "standardised", "log-inputs", "log10-inputs", "log-output", "log-log"
+    "raw",
+    "normalised",
+    "unit-range",
+    "standardised",
+    "log-inputs",
+    "log10-inputs",
+    "log-output",
+    "log-log",
 ]
 _MEANINGS: dict[Convention, str] = {
     "normalised": "taken by inputs scaled to [−1, 1]",
@@ -78,7 +85,12 @@ def _diagnosis(data: Samples, span: Array) -> str | None:
             return 1.0, np.inf, np.inf
         predicted, actual = ends.mean(axis=0)[straight], rise[straight]
         slope = float(np.median(actual / predicted))
-        misfits = [np.median(np.abs(actual - s * predicted) / (np.abs(actual) + np.abs(s * predicted) + 1e-300)) for s in (1, slope)]
+        misfits = [
+            np.median(
+                np.abs(actual - s * predicted) / (np.abs(actual) + np.abs(s * predicted) + 1e-300)
+            )
+            for s in (1, slope)
+        ]
         # Few pairs can agree by luck.
         luck = 1 + 20 / len(actual)
         return slope, luck * float(misfits[0]), luck * float(misfits[1])
@@ -86,15 +98,25 @@ def _diagnosis(data: Samples, span: Array) -> str | None:
     slope, as_given, rescaled = agreement(data.jac)
     if as_given < 0.17 or (0.7 < slope < 1.45 and as_given < 0.25):
         return None
-    suspects = [(1.1 * rescaled, f"{1 / slope if slope else np.inf:.3g} times the true ones", f"gradient_scale = {slope:.3g}")]
+    suspects = [
+        (
+            1.1 * rescaled,
+            f"{1 / slope if slope else np.inf:.3g} times the true ones",
+            f"gradient_scale = {slope:.3g}",
+        )
+    ]
     for convention in get_args(Convention):
         for sign in (-1, 1)[: 1 + (convention != "raw")]:
             misfit = agreement(sign * in_raw_units(data, convention, span))[1]
-            meaning = " and ".join(filter(None, [_MEANINGS.get(convention), "of the wrong sign" * (sign < 0)]))
-            keys = [f'convention = "{convention}"'] * (convention != "raw") + ["gradient_scale = -1"] * (sign < 0)
+            meaning = " and ".join(
+                filter(None, [_MEANINGS.get(convention), "of the wrong sign" * (sign < 0)])
+            )
+            keys = [f'convention = "{convention}"'] * (convention != "raw") + [
+                "gradient_scale = -1"
+            ] * (sign < 0)
             suspects.append((misfit / 1.3, meaning, ", ".join(keys)))  # a named one is likelier
     misfit, meaning, keys = min(suspects)
-    if misfit > min(0.15, 0.4 * as_given) or as_given == np.inf and misfit > 0.05:
+    if misfit > min(0.15, 0.4 * as_given) or (as_given == np.inf and misfit > 0.05):
         return None
     return (
         f"between near neighbours, Δy is {slope:.3g} times what they predict, expected about 1. "

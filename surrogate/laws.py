@@ -77,7 +77,9 @@ class Law(Stored):
             raise ValueError(f"count is {count}, expected a number of points.")
         check_sizes(count, len(self))
         kept = None if after is None else self.cdf(after)
-        return np.clip(self.quantile(unit_design(design, count, len(self), seed, kept)), *self.bounds)
+        return np.clip(
+            self.quantile(unit_design(design, count, len(self), seed, kept)), *self.bounds
+        )
 
 
 @dataclass(eq=False)

@@ -45,8 +45,10 @@ def level_set_misfit(columns: Tensor, gradients: Tensor, features: int) -> Tenso
     return mean_square(along / lengths)
 
 
-def level_set_loss(flow: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
-    """Equation 21, and its penalty E(det ∇φ⁻¹ − 1)²."""
+def level_set_loss(flow: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Equation 21; its penalty E(det J − 1)²; and E log(∏‖Jᵢ‖ / det J), 0 for orthogonal columns."""
+    xp = functions_for(x)
     _, log_det, columns = flow.transport(x, unit_covectors(x))
-    penalty = ((functions_for(x).exp(-log_det) - 1.0) ** 2).mean(-1)
-    return level_set_misfit(columns, gradients, flow.features), penalty
+    volume_change = ((xp.exp(-log_det) - 1.0) ** 2).mean(-1)
+    skew = (0.5 * xp.log((columns * columns).sum(0)).sum(-1) + log_det).mean(-1)
+    return level_set_misfit(columns, gradients, flow.features), volume_change, skew

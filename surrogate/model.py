@@ -84,7 +84,9 @@ class Surrogate(Stored):
     def decode(self, z: ArrayLike) -> Array:
         """f(z): (n, outputs)"""
         count = self.features(self.span.mean(axis=0)).shape[1]
-        return evaluate(chain(self.profile, self.output_map), _rows(z, "z", [*map(str, range(count))]))
+        return evaluate(
+            chain(self.profile, self.output_map), _rows(z, "z", [*map(str, range(count))])
+        )
 
     def variance(self, x: ArrayLike, *, extrapolate: bool = False) -> Array:
         """Of f(g(x, ξ)) over 100 draws of ξ: (n, outputs). Zero without augmentation."""
@@ -116,7 +118,9 @@ class Surrogate(Stored):
     def error_bound(self, x: ArrayLike, *, extrapolate: bool = False) -> Array:
         """Of a reduced basis: (n, outputs). `extra(ErrorBound).rigorous` says if it is proven."""
         if (bound := self.extra(ErrorBound)) is None:
-            raise ValueError("only a reduced basis of a coercive problem has a bound. Use interval.")
+            raise ValueError(
+                "only a reduced basis of a coercive problem has a bound. Use interval."
+            )
         return evaluate(self.whole, self.checked(x, extrapolate), lambda _, part: bound(part))
 
     def field(self, x: ArrayLike, *, extrapolate: bool = False) -> Array:
@@ -132,7 +136,9 @@ class Surrogate(Stored):
 
         def norms(whole: Map, part: Array) -> Array:
             stretch = slopes(self.input_map, part)[1]
-            return np.asarray(np.linalg.norm(whole.jacobian(part)[1] / (stretch + 1e-300), axis=2).T)
+            return np.asarray(
+                np.linalg.norm(whole.jacobian(part)[1] / (stretch + 1e-300), axis=2).T
+            )
 
         return evaluate(self.whole, x, norms)
 
@@ -156,7 +162,11 @@ class Surrogate(Stored):
 
     def output_index(self, name: str | None) -> int:
         """None stands for the only output."""
-        return 0 if name is None and len(self.output_names) == 1 else _index(name, self.output_names, "output")
+        return (
+            0
+            if name is None and len(self.output_names) == 1
+            else _index(name, self.output_names, "output")
+        )
 
     @property
     def verdict(self) -> tuple[str, ...]:
@@ -221,7 +231,10 @@ def require_inside(x: Array, bounds: tuple[Array, Array], names: Any, advice: st
 
 
 def _index(name: str | None, names: tuple[str, ...], what: str) -> int:
-    for same in (lambda known: known == name, lambda known: known.casefold() == str(name).casefold()):
+    for same in (
+        lambda known: known == name,
+        lambda known: known.casefold() == str(name).casefold(),
+    ):
         if found := [i for i, known in enumerate(names) if same(known)]:
             return found[0]
     raise ValueError(f"got {what} {name!r}, expected one of: {', '.join(names)}.")
@@ -273,6 +286,9 @@ def evaluate(
 
     # As many threads as BLAS may use, which is how users and schedulers state their limit.
     workers = max((pool["num_threads"] for pool in threadpool_info()), default=os.cpu_count() or 1)
-    with threadpool_limits(1), ThreadPoolExecutor(workers, initializer=threadpool_limits, initargs=(1,)) as pool:
+    with (
+        threadpool_limits(1),
+        ThreadPoolExecutor(workers, initializer=threadpool_limits, initargs=(1,)) as pool,
+    ):
         list(pool.map(fill, (starts[i::workers] for i in range(workers))))
     return result

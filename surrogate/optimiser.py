@@ -62,7 +62,9 @@ class _Soap:
                 basis = torch.linalg.eigh(gram.double())[1].flip(2)
             else:
                 moved = gram @ self.bases[side]
-                order = (self.bases[side] * moved).sum(1).argsort(dim=1, descending=True, stable=True)
+                order = (
+                    (self.bases[side] * moved).sum(1).argsort(dim=1, descending=True, stable=True)
+                )
                 basis = torch.linalg.qr(moved.take_along_dim(order[:, None], 2))[0]
                 along = order[:, :, None] if side == 0 else order[:, None]
                 self.square.copy_(self.square.take_along_dim(along, 1 + side))
@@ -107,7 +109,11 @@ class Training:
         self._random = torch.Generator(self._device).manual_seed(int(rng.integers(2**62)))
         self.rows = list(on_device(tuple(rows), self._device, torch.float32))
         count = rows[0].shape[-2]
-        self._batch = self.rows if count <= BATCH_ROWS else [r[..., :BATCH_ROWS, :].clone() for r in self.rows]
+        self._batch = (
+            self.rows
+            if count <= BATCH_ROWS
+            else [r[..., :BATCH_ROWS, :].clone() for r in self.rows]
+        )
         self._noise = [self.rows[0].new_zeros(min(count, BATCH_ROWS), noise)] if noise else []
         self._rate = self.rows[0].new_zeros(())
 
@@ -118,7 +124,8 @@ class Training:
         for position, array in enumerate(arrays):
             self._groups[array.shape].append(position)
         self._stacks = [
-            torch.cat([arrays[i] for i in group]).requires_grad_() for group in self._groups.values()
+            torch.cat([arrays[i] for i in group]).requires_grad_()
+            for group in self._groups.values()
         ]
         self._steppers = [_Soap(s.detach(), schedule.optimiser == "soap") for s in self._stacks]
         self._graph: Any = None
@@ -127,7 +134,9 @@ class Training:
         placed = {
             position: array
             for group, stack in zip(self._groups.values(), self._stacks, strict=True)
-            for position, array in zip(group, stack.split(self._size) if len(group) > 1 else [stack], strict=True)
+            for position, array in zip(
+                group, stack.split(self._size) if len(group) > 1 else [stack], strict=True
+            )
         }
         return with_learned(self._model, (placed[i] for i in range(len(placed))))
 
@@ -144,7 +153,9 @@ class Training:
             noise.normal_(generator=self._random)
         if self._batch is not self.rows:
             count = self.rows[0].shape[-2]
-            chosen = torch.randint(count, (BATCH_ROWS,), generator=self._random, device=self._device)
+            chosen = torch.randint(
+                count, (BATCH_ROWS,), generator=self._random, device=self._device
+            )
             for rows, batch in zip(self.rows, self._batch, strict=True):
                 torch.index_select(rows, -2, chosen, out=batch)
 

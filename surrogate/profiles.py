@@ -21,8 +21,7 @@ from .maps.polynomial import Polynomial, basis_terms
 from .settings import Context, Settings, Trained
 
 FOLDS = 5
-PROBE_SHARE = 1.0
-RIDGES = 10.0 ** np.arange(-15, 0.0)
+PROBED = 4000
 
 
 class ProfileData(NamedTuple):
@@ -33,6 +32,7 @@ class ProfileData(NamedTuple):
     metric: Array  # R: (n, m, m); zero where a gradient is missing
     slopes: Array  # Qᵀ∇u: (n, m, q)
     folds: Indices
+    probes: Array  # of `PROBED` fresh inputs, the features that lie farthest from z
 
 
 class Profile(Settings):
@@ -42,7 +42,10 @@ class Profile(Settings):
         """f, and its out-of-fold predictions (NaN for rows that were never held out)."""
         prepare = self._preparation(data.z)
         z, stretch = slopes(prepare, data.z)
-        profile, held_out = self._fit(data._replace(z=z, metric=data.metric * stretch[:, None]), context)
+        profile, held_out = self._fit(
+            data._replace(z=z, probes=prepare(data.probes), metric=data.metric * stretch[:, None]),
+            context,
+        )
         return chain(prepare, profile), held_out
 
     def _preparation(self, z: Array) -> Map:
@@ -64,42 +67,45 @@ class _Choice(NamedTuple):
     held_out: Array
 
 
-def _with_probes(z: Array) -> Array:
-    """z, then its outermost points pushed further out, where a few predictions will fall."""
-    outermost = farthest_points(z, 4 * z.shape[1] ** 2)
-    middle = np.median(z, axis=0)
-    return np.vstack([z, *(middle + push * (outermost - middle) for push in (1.1, 1.25, 1.5, 2.0))])
-
-
 def _least_squares(
-    bases: Iterable[tuple[Any, Array, Array]], data: ProfileData, weights: list[float]
+    bases: Iterable[tuple[Any, Array, Array]],
+    data: ProfileData,
+    weights: list[float],
+    least_ridge: int,
 ) -> _Choice:
     """The basis, gradient weight and ridge that cross-validate best.
 
-    Each basis comes with its values at `_with_probes(z)` and its gradients (n, m, terms). Folds
+    Each basis comes with its values at z and then at the probes, and its gradients (n, m, terms). Folds
     cannot see what happens beyond the data, so their disagreement at the probes counts as error.
     """
     folds = [data.folds == fold for fold in np.unique(data.folds)]
-    best = None
+    ridges, best = 10.0 ** np.arange(least_ridge, 0.0), None
     for basis, values, gradients in bases:
         terms, (values, probes) = values.shape[1], np.split(values, [len(data.z)])
         by_values = np.concatenate([values, data.y], axis=1)[:, None]
         by_slopes = np.concatenate([data.metric @ gradients, data.slopes], axis=2)
-        grams = []
+        # Triangular factors stand for the rows, without the normal equations' loss of digits.
+        factors = []
         for rows in (by_values, by_slopes):
-            parts = [rows[fold].reshape(-1, rows.shape[2]) for fold in folds]
-            shares = np.array([part[:, :terms].T @ part for part in parts])
-            grams.append(shares.sum(axis=0) - np.insert(shares, 0, 0.0, axis=0))
+            shares = [np.linalg.qr(rows[fold].reshape(-1, rows.shape[2]), "r") for fold in folds]
+            kept = [
+                np.vstack([s * (k != left_out) for k, s in enumerate(shares)])
+                for left_out in range(-1, len(folds))
+            ]
+            factors.append(np.linalg.qr(np.array(kept), "r"))
         for weight in weights:
-            gram = grams[0] + weight * grams[1]
-            sizes, axes = np.linalg.eigh(gram[..., :terms])
-            shrunk = np.maximum(sizes, 0) + RIDGES[:, None, None] * sizes[0, -1]
-            coefficients = axes @ (axes.mT @ gram[..., terms:] / shrunk[..., None])
-            held_out = np.empty((len(RIDGES), *data.y.shape))
+            system = np.concatenate([factors[0], np.sqrt(weight) * factors[1]], axis=1)
+            left, sizes, right = np.linalg.svd(system[..., :terms], full_matrices=False)
+            gains = sizes / (sizes**2 + ridges[:, None, None] * sizes[0, 0] ** 2)
+            coefficients = right.mT @ (left.mT @ system[..., terms:] * gains[..., None])
+            held_out = np.empty((len(ridges), *data.y.shape))
             for k, fold in enumerate(folds, start=1):
                 held_out[:, fold] = values[fold] @ coefficients[:, k]
             doubt = probes @ (coefficients[:, 1:] - coefficients[:, :1])
-            misses = np.sqrt(np.mean((held_out - data.y) ** 2, (1, 2)) + PROBE_SHARE / len(data.z) * np.mean(doubt**2, (1, 2, 3)))
+            misses = np.sqrt(
+                np.mean((held_out - data.y) ** 2, (1, 2))
+                + np.mean(doubt**2, (1, 2, 3)) * len(probes) / PROBED
+            )
             # A later, richer model has to earn its place.
             if best is None or misses.min() < 0.98 * best.error:
                 i = int(np.argmin(misses))
@@ -118,25 +124,31 @@ class PolynomialProfile(Profile):
     degree: PositiveInt | None = None
 
     def _fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
-        best = _least_squares(self._bases(data.z), data, self._gradient_weights(data))
+        best = _least_squares(
+            self._bases(data.z, data.probes), data, self._gradient_weights(data), -28
+        )
         folds = trusted = replace(best.basis, coefficients=best.coefficients)
         middle = (data.z.min(axis=0) + data.z.max(axis=0)) / 2
         for margin in (0.03, 0.1, 0.2, 0.35, 0.6):
             beyond = middle + (1 + 2 * margin) * (data.z - middle)
             curved = folds.widened(margin)(beyond)
-            if np.median(rms(curved[1:] - curved[0], (1, 2))) > 0.3 * rms(curved[0] - trusted(beyond)[0]):
+            if np.median(rms(curved[1:] - curved[0], (1, 2))) > 0.3 * rms(
+                curved[0] - trusted(beyond)[0]
+            ):
                 break
             trusted = folds.widened(margin)
         return member(trusted, 0), best.held_out
 
-    def _bases(self, z: Array) -> Iterator[tuple[Polynomial, Array, Array]]:
+    def _bases(self, z: Array, probes: Array) -> Iterator[tuple[Polynomial, Array, Array]]:
         count, m = z.shape
-        affordable = min(300, count * (1 + m * self.gradients))
+        affordable = min(170, count * (1 + m * self.gradients))
         ladder = (2, 3, 4, 5, 6, 8, 10, 12, 14, 17, 20, 24, 28, 33)
         degrees = [1, *(p for p in ladder if comb(m + p, p) < affordable)]
         for degree in [self.degree] if self.degree else degrees:
-            basis = Polynomial.orthonormal(z, [(), *basis_terms("total-degree", m, degree)], margin=0)
-            values, blocks = basis.design(_with_probes(z))
+            basis = Polynomial.orthonormal(
+                z, [(), *basis_terms("total-degree", m, degree)], margin=0
+            )
+            values, blocks = basis.design(np.vstack([z, probes]))
             gradients = np.zeros((count, m, values.shape[1]))
             for variable, block in enumerate(blocks):
                 gradients[:, variable, block.terms] = block.slopes[:count]
@@ -157,15 +169,17 @@ class KernelProfile(Profile):
         return chain(scale, Squash(2.0 * np.abs(scale(z)).max(axis=0) + 1e-100))
 
     def _fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
-        best = _least_squares(self._bases(data.z), data, self._gradient_weights(data))
+        best = _least_squares(
+            self._bases(data.z, data.probes), data, self._gradient_weights(data), -15
+        )
         shape, length, centres, whitening = best.basis
         weights, trend, offset = np.split(best.coefficients[0], [whitening.shape[1], -1])
         kernel = Kernel(shape, centres / length, whitening @ weights, trend * length, offset)
         return chain(Scale(0.0, 1 / length), kernel), best.held_out
 
-    def _bases(self, z: Array) -> Iterator[tuple[Any, Array, Array]]:
+    def _bases(self, z: Array, probes: Array) -> Iterator[tuple[Any, Array, Array]]:
         count, m = z.shape
-        centres, points = farthest_points(z, min(80 * m, 240)), _with_probes(z)
+        centres, points = farthest_points(z, min(30 + 30 * m, 150)), np.vstack([z, probes])
         shapes: tuple[Shape, ...] = ("gaussian", "matern")
         tried = [*product(shapes[:1], (4, 2, 1, 0.5, 0.2)), *product(shapes[1:], (8, 2))]
         for shape, length in product(shapes, [self.length]) if self.length else tried:
@@ -202,12 +216,16 @@ class NetworkProfile(Profile, Trained):
 
     def _fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
         sizes = [data.z.shape[1], *self.hidden, data.y.shape[1]]
-        start = Network.random(sizes, "sigmoid", context.rng)
+        start = Network.random(
+            sizes, "sigmoid", context.rng, gain=4.0 if self.optimiser == "soap" else 1.0
+        )
         # The second network never sees the first fold, and so measures the error.
         seen = np.stack([np.ones(len(data.z)), data.folds != 0])[..., None]
         weight = 0.1 * self._gradient_weights(data)[-1]
 
-        def objective(f: Map, z: Tensor, y: Tensor, seen: Tensor, metric: Tensor, slopes: Tensor) -> Tensor:
+        def objective(
+            f: Map, z: Tensor, y: Tensor, seen: Tensor, metric: Tensor, slopes: Tensor
+        ) -> Tensor:
             values, gradients = f.jacobian(z) if weight else (f(z), None)
             misfit = mean_square((seen * (values - y))[None])
             if weight:

@@ -41,11 +41,18 @@ class Equations:
             rows = np.flatnonzero(np.diff(matrix.indptr))
             parts.append(basis[rows].T @ (matrix[rows] @ basis))
         terms = np.array([*self.matrices])
-        return Galerkin(terms, np.array(parts), self.load @ basis, self.readout @ basis, self.offset)
+        return Galerkin(
+            terms, np.array(parts), self.load @ basis, self.readout @ basis, self.offset
+        )
 
 
 def _restricted(system: Galerkin, basis: Array) -> Galerkin:
-    return replace(system, operator=basis.T @ system.operator @ basis, load=system.load @ basis, readout=system.readout @ basis)
+    return replace(
+        system,
+        operator=basis.T @ system.operator @ basis,
+        load=system.load @ basis,
+        readout=system.readout @ basis,
+    )
 
 
 def _root(matrix: Any) -> tuple[Any, Any] | None:
@@ -66,7 +73,9 @@ class _Energy:
     def __init__(self, equations: Equations, reference: Array) -> None:
         self._matrices = [*equations.matrices.values()]
         self.reference = equations.weights(reference[None])[0, [*equations.matrices]]
-        self._parts = [t * (a + a.T) / 2 for t, a in zip(self.reference, self._matrices, strict=True)]
+        self._parts = [
+            t * (a + a.T) / 2 for t, a in zip(self.reference, self._matrices, strict=True)
+        ]
         self.matrix = sum(self._parts[1:], self._parts[0])
         found = _root(self.matrix)
         self.is_norm = found is not None
@@ -106,18 +115,25 @@ class Reduced(NamedTuple):
     state_error: float  # per cent: how far held-out states lie from the basis, in energy
 
 
-def reduce(method: ReducedBasis, equations: Equations, samples: Samples, snapshots: Array, inputs: Law) -> Reduced:
+def reduce(
+    method: ReducedBasis, equations: Equations, samples: Samples, snapshots: Array, inputs: Law
+) -> Reduced:
     """`snapshots` (samples, 1 + outputs, unknowns) holds each state, then its adjoints."""
     require_memory(5 * snapshots.size, "this reduced basis", "Use fewer samples or a coarser mesh.")
     energy = _Energy(equations, inputs.quantile(np.array([0.5])))
     vectors, owners = _distinct(snapshots)
     coordinates = energy.root @ vectors.T
-    span, coordinates = _leading(coordinates / np.linalg.norm(coordinates, axis=0), 2 * method.max_size)
+    span, coordinates = _leading(
+        coordinates / np.linalg.norm(coordinates, axis=0), 2 * method.max_size
+    )
     basis = energy.from_coordinates(span)
     full, theta = equations.projected(basis), equations.weights(samples.x)
 
     folds = samples.folds(FOLDS, np.random.default_rng(0))
-    spans = {f: _leading(coordinates[:, folds[owners] != f], method.max_size)[0] for f in np.unique(folds)}
+    spans = {
+        f: _leading(coordinates[:, folds[owners] != f], method.max_size)[0]
+        for f in np.unique(folds)
+    }
     by_fold = {fold: _restricted(full, span) for fold, span in spans.items()}
 
     def held_out(size: int) -> Array:
@@ -127,7 +143,9 @@ def reduce(method: ReducedBasis, equations: Equations, samples: Samples, snapsho
         return predictions
 
     def is_enough(size: int) -> bool:
-        return bool(np.all(rms(held_out(size) - samples.y, 0) <= method.tolerance * rms(samples.y, 0)))
+        return bool(
+            np.all(rms(held_out(size) - samples.y, 0) <= method.tolerance * rms(samples.y, 0))
+        )
 
     largest = min(method.max_size, basis.shape[1])
     ladder = np.unique(np.geomspace(1, largest, 24).round().astype(int)).tolist()
@@ -155,7 +173,10 @@ def reduce(method: ReducedBasis, equations: Equations, samples: Samples, snapsho
         notes=tuple(notes),
         extras=(bound,) if bound else (),
     )
-    kept = [np.sum((spans[folds[owner]][:, :size].T @ c) ** 2) for owner, c in zip(owners, coordinates.T, strict=True)]
+    kept = [
+        np.sum((spans[folds[owner]][:, :size].T @ c) ** 2)
+        for owner, c in zip(owners, coordinates.T, strict=True)
+    ]
     state_error = 100 * np.sqrt(max(1 - np.mean(kept), 1e-16))
     return Reduced(calibrated(model, samples, held_out(size)), basis, system, state_error)
 
@@ -163,13 +184,17 @@ def reduce(method: ReducedBasis, equations: Equations, samples: Samples, snapsho
 def _truncated(system: Galerkin, size: int) -> Galerkin:
     assert system.readout is not None
     operator = np.ascontiguousarray(system.operator[:, :size, :size])
-    return replace(system, operator=operator, load=system.load[:, :size], readout=system.readout[..., :size])
+    return replace(
+        system, operator=operator, load=system.load[:, :size], readout=system.readout[..., :size]
+    )
 
 
 def _distinct(snapshots: Array) -> tuple[Array, Array]:
     """The states, and the adjoints that are no multiples of them; and whose each is."""
     lengths = np.linalg.norm(snapshots, axis=2)
-    cosines = np.einsum("nk,nik->ni", snapshots[:, 0], snapshots) / (lengths * lengths[:, :1] + 1e-300)
+    cosines = np.einsum("nk,nik->ni", snapshots[:, 0], snapshots) / (
+        lengths * lengths[:, :1] + 1e-300
+    )
     kept = np.abs(cosines) < 1 - 1e-14
     kept[:, 0] = True
     kept &= lengths > 0
@@ -183,7 +208,9 @@ def _leading(columns: Array, most: int) -> tuple[Array, Array]:
     return left[:, :count], sizes[:count, None] * right[:count]
 
 
-def _bound(equations: Equations, energy: _Energy, basis: Array, system: Galerkin, snapshots: Array) -> ErrorBound:
+def _bound(
+    equations: Equations, energy: _Energy, basis: Array, system: Galerkin, snapshots: Array
+) -> ErrorBound:
     matrices = [*equations.matrices.values()]
     sources = [equations.load, *equations.readout]
     blocks = itertools.chain(
@@ -197,7 +224,11 @@ def _bound(equations: Equations, energy: _Energy, basis: Array, system: Galerkin
     coercive, rigorous = energy.coercive_terms()
     # Each entry of the matrix is known to one rounding, which moves y by up to ε|λ|ᵀ|A||w|.
     pulls = abs(energy.matrix) @ np.abs(snapshots[:, 0]).T
-    rounding = 100 * np.finfo(float).eps * np.einsum("nqk,kn->nq", np.abs(snapshots[:, 1:]), pulls).max(axis=0)
+    rounding = (
+        100
+        * np.finfo(float).eps
+        * np.einsum("nqk,kn->nq", np.abs(snapshots[:, 1:]), pulls).max(axis=0)
+    )
     return ErrorBound(
         equations.weights, system, energy.reference, np.array(coercive, dtype=int), rigorous,
         forces, backward, parts[0], np.array(parts[1 : len(sources)]), rounding,
@@ -219,4 +250,6 @@ def _in_common_basis(blocks: Iterable[Array]) -> list[Array]:
         inside = basis.T @ block
         found.append((inside.T, np.linalg.norm(block - basis @ inside, axis=0)))
     rank = found[-1][0].shape[1]
-    return [np.column_stack([np.pad(c, [(0, 0), (0, rank - c.shape[1])]), rest]) for c, rest in found]
+    return [
+        np.column_stack([np.pad(c, [(0, 0), (0, rank - c.shape[1])]), rest]) for c, rest in found
+    ]

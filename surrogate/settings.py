@@ -30,7 +30,13 @@ class Trained(Settings):
     optimiser: Literal["soap", "adam"] = "soap"
 
     def training(
-        self, model: Any, objective: Any, rows: Any, context: Context, noise: int = 0, steps: int = 0
+        self,
+        model: Any,
+        objective: Any,
+        rows: Any,
+        context: Context,
+        noise: int = 0,
+        steps: int = 0,
     ) -> "Training":
         from .optimiser import Schedule, Training  # torch loads only when something trains
 

@@ -8,14 +8,31 @@ from typer import Option
 
 from ..console import aside, say, show_table
 from ..loading import bundled_cases, locate, read_case
-from .options import ModelName, OutFile, Seed, assignments, emit, find_model, number, refuse_to_overwrite
+from .options import (
+    ModelName,
+    OutFile,
+    Seed,
+    assignments,
+    emit,
+    find_model,
+    number,
+    refuse_to_overwrite,
+)
 
 if TYPE_CHECKING:
     from gradfold.surrogate import Surrogate
     from gradfold.surrogate.answers.optimisation import Optimum, Range
 
-Conditions = Annotated[list[str] | None, Option("--where", metavar="NAME<=X", help="A limit on an input or an output, by <=, >= or =.")]
-Solver = Annotated[str | None, Option("--case", help="A case whose solver confirms the answer. [default: MODEL, if it is a case]")]
+Conditions = Annotated[
+    list[str] | None,
+    Option("--where", metavar="NAME<=X", help="A limit on an input or an output, by <=, >= or =."),
+]
+Solver = Annotated[
+    str | None,
+    Option(
+        "--case", help="A case whose solver confirms the answer. [default: MODEL, if it is a case]"
+    ),
+]
 
 
 def _caveats(model: "Surrogate") -> None:
@@ -28,7 +45,9 @@ def _caveats(model: "Surrogate") -> None:
 
 def sensitivity(
     model: ModelName,
-    count: Annotated[int, Option(min=64, max=2**22, help="Base points of the Sobol estimate.")] = 8192,
+    count: Annotated[
+        int, Option(min=64, max=2**22, help="Base points of the Sobol estimate.")
+    ] = 8192,
     seed: Seed = 0,
 ) -> None:
     """Which inputs matter: Sobol indices, and measures taken straight from the gradients."""
@@ -40,27 +59,46 @@ def sensitivity(
     indices, measures = sobol_indices(surrogate, count, seed), None
     if folder and (folder / "train.npz").exists():
         samples = Samples.load(folder / "train.npz")
-        if len(samples.complete) and (samples.input_names, samples.output_names) == (surrogate.input_names, surrogate.output_names):
+        if len(samples.complete) and (samples.input_names, samples.output_names) == (
+            surrogate.input_names,
+            surrogate.output_names,
+        ):
             measures = derivative_measures(samples, surrogate.inputs)
     for o, output in enumerate(surrogate.output_names):
         rows: list[list[Any]] = [
             [
                 surrogate.input_names[i],
-                *(round(float(indices.first[o, i]), 4), "{:.3f} to {:.3f}".format(*indices.first_interval[:, o, i])),
-                *(round(float(indices.total[o, i]), 4), "{:.3f} to {:.3f}".format(*indices.total_interval[:, o, i])),
+                *(
+                    round(float(indices.first[o, i]), 4),
+                    "{:.3f} to {:.3f}".format(*indices.first_interval[:, o, i]),
+                ),
+                *(
+                    round(float(indices.total[o, i]), 4),
+                    "{:.3f} to {:.3f}".format(*indices.total_interval[:, o, i]),
+                ),
                 *((float(measures.mean[o, i]), float(measures.scaled[o, i])) if measures else ()),
             ]
             for i in np.argsort(-indices.total[o])
         ]
         say("\n" * bool(o) + f"{output}:")
-        header = ["input", "first order", "95 %", "total", "95 %", "mean slope", "scaled squared slope"]
+        header = [
+            "input",
+            "first order",
+            "95 %",
+            "total",
+            "95 %",
+            "mean slope",
+            "scaled squared slope",
+        ]
         show_table(header[: len(rows[0])], rows)
     _caveats(surrogate)
 
 
 def uncertainty(
     model: ModelName,
-    limit: Annotated[list[str] | None, Option(metavar="OUTPUT=X", help="Give the chance of exceeding this.")] = None,
+    limit: Annotated[
+        list[str] | None, Option(metavar="OUTPUT=X", help="Give the chance of exceeding this.")
+    ] = None,
     count: Annotated[int, Option(help="Draws of the inputs.")] = 2**16,
     seed: Seed = 0,
 ) -> None:
@@ -70,15 +108,24 @@ def uncertainty(
     surrogate, _ = find_model(model)
     result = propagate(surrogate, assignments(limit, "--limit"), count=count, seed=seed)
     columns = [result.mean, result.std, *result.quantiles.values()]
-    rows = [[name, *(float(column[i]) for column in columns)] for i, name in enumerate(surrogate.output_names)]
-    show_table(["output", "mean", "std", *(f"{100 * level:g} %" for level in result.quantiles)], rows)
+    rows = [
+        [name, *(float(column[i]) for column in columns)]
+        for i, name in enumerate(surrogate.output_names)
+    ]
+    show_table(
+        ["output", "mean", "std", *(f"{100 * level:g} %" for level in result.quantiles)], rows
+    )
     for name, over in result.exceedance.items():
         chance = f"{100 * over.chance:.3g} %" if over.chance else f"under {300 / count:.1g} %"
-        say(f"Chance of {name} > {over.limit:g}: {chance} ({100 * over.low:.3g} to {100 * over.high:.3g} % within the surrogate's 90 % intervals).")
+        say(
+            f"Chance of {name} > {over.limit:g}: {chance} ({100 * over.low:.3g} to {100 * over.high:.3g} % within the surrogate's 90 % intervals)."
+        )
     _caveats(surrogate)
 
 
-def _limits(model: "Surrogate", conditions: Sequence[str] | None) -> tuple[dict[str, "Range"], dict[str, "Range"]]:
+def _limits(
+    model: "Surrogate", conditions: Sequence[str] | None
+) -> tuple[dict[str, "Range"], dict[str, "Range"]]:
     """Those on inputs, and those on outputs."""
     limits: dict[str, Range] = {}
     for text in conditions or ():
@@ -88,22 +135,34 @@ def _limits(model: "Surrogate", conditions: Sequence[str] | None) -> tuple[dict[
         low, high = limits.get(match[1], (None, None))
         limits[match[1]] = (low if "<" in match[2] else value, high if ">" in match[2] else value)
     inputs = {name.casefold() for name in model.input_names}
-    on_inputs = {n: r for n, r in limits.items() if n.casefold() in inputs and n not in model.output_names}
+    on_inputs = {
+        n: r for n, r in limits.items() if n.casefold() in inputs and n not in model.output_names
+    }
     return on_inputs, {name: limit for name, limit in limits.items() if name not in on_inputs}
 
 
 def _show(model: "Surrogate", found: "Optimum", case: str | None, std: Any = None) -> None:
-    rows = [[name, f"{found.x[i]:.6g}", *([] if std is None else [float(std[i])])] for i, name in enumerate(model.input_names)]
+    rows = [
+        [name, f"{found.x[i]:.6g}", *([] if std is None else [float(std[i])])]
+        for i, name in enumerate(model.input_names)
+    ]
     show_table(["input", "value", "± std"][: len(rows[0])], rows)
     solved = None
     if case and (settings := read_case(locate(case))).problem:
         from ..simulator import Simulator
 
         if tuple(settings.input_names) != model.input_names:
-            raise ValueError(f"{case} has other inputs than the model. Give the case that it was trained on.")
+            raise ValueError(
+                f"{case} has other inputs than the model. Give the case that it was trained on."
+            )
         solved = Simulator(settings).evaluate(found.x)[0]
     rows = [
-        [name, f"{found.y[i]:.6g}", f"{found.low[i]:.6g} to {found.high[i]:.6g}", *([] if solved is None else [f"{solved[i]:.6g}"])]
+        [
+            name,
+            f"{found.y[i]:.6g}",
+            f"{found.low[i]:.6g} to {found.high[i]:.6g}",
+            *([] if solved is None else [f"{solved[i]:.6g}"]),
+        ]
         for i, name in enumerate(model.output_names)
     ]
     say()
@@ -131,14 +190,23 @@ def optimise(
         raise ValueError("expected one of --minimise OUTPUT and --maximise OUTPUT.")
     surrogate, _ = find_model(model)
     bounds, constraints = _limits(surrogate, where)
-    found = optimise(surrogate, minimise or maximise, maximise=bool(maximise), constraints=constraints, bounds=bounds, seed=seed)
+    found = optimise(
+        surrogate,
+        minimise or maximise,
+        maximise=bool(maximise),
+        constraints=constraints,
+        bounds=bounds,
+        seed=seed,
+    )
     _show(surrogate, found, case or _case_of(model))
 
 
 def calibrate(
     model: ModelName,
     measured: Annotated[list[str], Option(metavar="OUTPUT=X", help="A measured value.")],
-    noise: Annotated[list[str] | None, Option(metavar="OUTPUT=STD", help="A measurement's standard deviation.")] = None,
+    noise: Annotated[
+        list[str] | None, Option(metavar="OUTPUT=STD", help="A measurement's standard deviation.")
+    ] = None,
     where: Conditions = None,
     case: Solver = None,
     seed: Seed = 0,
@@ -148,10 +216,18 @@ def calibrate(
 
     surrogate, _ = find_model(model)
     bounds, others = _limits(surrogate, where)
-    found = calibrate(surrogate, assignments(measured, "--measured"), noise=assignments(noise, "--noise"), bounds=bounds | others, seed=seed)
+    found = calibrate(
+        surrogate,
+        assignments(measured, "--measured"),
+        noise=assignments(noise, "--noise"),
+        bounds=bounds | others,
+        seed=seed,
+    )
     _show(surrogate, found, case or _case_of(model), found.std)
     if found.misfit > 3:
-        say(f"NO inputs explain these measurements: the best miss them by {found.misfit:.2g} standard deviations.")
+        say(
+            f"NO inputs explain these measurements: the best miss them by {found.misfit:.2g} standard deviations."
+        )
 
 
 def suggest(

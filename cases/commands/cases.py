@@ -19,12 +19,17 @@ TEMPLATES = {"heat": "fin", "elasticity": "cantilever", "python": "advection"}
 
 def cases() -> None:
     """List the bundled cases."""
-    rows = [[name, path.read_text("utf-8").partition("\n")[0].removeprefix("# ")] for name, path in bundled_cases().items()]
+    rows = [
+        [name, path.read_text("utf-8").partition("\n")[0].removeprefix("# ")]
+        for name, path in bundled_cases().items()
+    ]
     show_table(["case", "what it is"], rows)
 
 
 def init(
-    name: Annotated[str, Argument(help="A bundled case; or heat, elasticity, python, simulator or data.")] = "thermal-block",
+    name: Annotated[
+        str, Argument(help="A bundled case; or heat, elasticity, python, simulator or data.")
+    ] = "thermal-block",
     destination: Annotated[Path, Argument(help="A folder, or the case file to write.")] = Path(),
 ) -> None:
     """Copy a case and its files, to edit."""
@@ -66,23 +71,36 @@ def mesh(
     data = read_mesh(file)
 
     def extent(points: Array) -> str:
-        return " × ".join(f"[{low:.4g}, {high:.4g}]" for low, high in zip(points.min(0), points.max(0), strict=True))
+        return " × ".join(
+            f"[{low:.4g}, {high:.4g}]"
+            for low, high in zip(points.min(0), points.max(0), strict=True)
+        )
 
-    say(f"{len(data.cells):,} {data.cell_type} cells, {len(data.points):,} nodes, in {extent(data.points)}.")
+    say(
+        f"{len(data.cells):,} {data.cell_type} cells, {len(data.points):,} nodes, in {extent(data.points)}."
+    )
     kinds = {0: "points", 1: "edges", data.dimension - 1: "boundary", data.dimension: "region"}
     groups = sorted(data.groups.items(), key=lambda item: -item[1].dimension)
-    rows = [[name, g.number, kinds[d], len(g.corners), extent(data.points[g.corners.ravel()])] for (name, d), g in groups]
+    rows = [
+        [name, g.number, kinds[d], len(g.corners), extent(data.points[g.corners.ravel()])]
+        for (name, d), g in groups
+    ]
     if rows:
         show_table(["group", "number", "kind", "size", "extent"], rows)
     else:
-        say('It has no groups. Use "all" and "boundary", or select by coordinates under [problem.groups].')
+        say(
+            'It has no groups. Use "all" and "boundary", or select by coordinates under [problem.groups].'
+        )
     draw_groups(data, picture := out or Path(f"{file.stem}-groups.png"))
     say(f"Picture: {picture}")
 
 
 def solve(
     case: CaseName,
-    at: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="An input's value. [default: its median]")] = None,
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="An input's value. [default: its median]"),
+    ] = None,
     out: Annotated[Path | None, Option(help="The folder to write in. [default: runs/NAME]")] = None,
 ) -> None:
     """Solve at one point; write the state, adjoints and sensitivities for ParaView, and a picture."""
@@ -100,12 +118,20 @@ def solve(
         x[names.index(name)] = value
     y, jac = simulator.evaluate(x)
     outputs = simulator.output_names or [f"y{i + 1}" for i in range(len(y))]
-    show_table(["output", "value"], [[name, f"{value:.8g}"] for name, value in zip(outputs, y, strict=True)])
+    show_table(
+        ["output", "value"],
+        [[name, f"{value:.8g}"] for name, value in zip(outputs, y, strict=True)],
+    )
     say()
-    rows = [[name, float(value), *slopes.tolist()] for name, value, slopes in zip(names, x, jac.T, strict=True)]
+    rows = [
+        [name, float(value), *slopes.tolist()]
+        for name, value, slopes in zip(names, x, jac.T, strict=True)
+    ]
     show_table(["input", "value", *(f"∂{name}" for name in outputs)], rows)
     if simulator.model:
         from ..solution import write_solution
 
-        for written in write_solution(simulator.model, x[simulator.columns], RunFolder.of(path, out).path):
+        for written in write_solution(
+            simulator.model, x[simulator.columns], RunFolder.of(path, out).path
+        ):
             say(f"Wrote {written}")

@@ -17,13 +17,23 @@ MOST_FIELDS = 1000
 
 def predict(
     model: ModelName,
-    table: Annotated[Path, Argument(help="The inputs: a table with a column for each, or an .npz with x.")],
+    table: Annotated[
+        Path, Argument(help="The inputs: a table with a column for each, or an .npz with x.")
+    ],
     out: OutFile = None,
     gradients: Annotated[bool, Option("--gradients", help="Add each derivative.")] = False,
-    interval: Annotated[float | None, Option(metavar="LEVEL", help="Add intervals at this level, such as 0.9.")] = None,
-    field: Annotated[bool, Option("--field", help="Write each whole solution as .vtu, for ParaView.")] = False,
-    extrapolate: Annotated[bool, Option("--extrapolate", help="Accept points outside the declared inputs.")] = False,
-    decimal: Annotated[str | None, Option(help="The decimal mark, where the file leaves it open.")] = None,
+    interval: Annotated[
+        float | None, Option(metavar="LEVEL", help="Add intervals at this level, such as 0.9.")
+    ] = None,
+    field: Annotated[
+        bool, Option("--field", help="Write each whole solution as .vtu, for ParaView.")
+    ] = False,
+    extrapolate: Annotated[
+        bool, Option("--extrapolate", help="Accept points outside the declared inputs.")
+    ] = False,
+    decimal: Annotated[
+        str | None, Option(help="The decimal mark, where the file leaves it open.")
+    ] = None,
     device: Device = "cpu",
 ) -> None:
     """Predict for a table of inputs, whose columns are matched by name."""
@@ -36,7 +46,10 @@ def predict(
         _write_fields(surrogate, x, out or Path(f"{table.stem}.vtu"))
         return
     inputs, outputs = surrogate.input_names, surrogate.output_names
-    header, columns = [*inputs, *outputs], [x, surrogate.predict(x, extrapolate=True, device=device)]
+    header, columns = (
+        [*inputs, *outputs],
+        [x, surrogate.predict(x, extrapolate=True, device=device)],
+    )
     if interval is not None:
         header += [f"{name}_{end}" for end in ("low", "high") for name in outputs]
         columns += surrogate.interval(x, interval, extrapolate=True)
@@ -57,7 +70,9 @@ def _inputs(model: "Surrogate", table: Path, decimal: str | None, extrapolate: b
 
     if table.suffix.lower() == ".npz":
         if np.ndim((arrays := read_arrays(table)).get("x")) != 2:
-            raise ValueError(f"{table} holds {', '.join(arrays)}; expected x, of shape (points, inputs).")
+            raise ValueError(
+                f"{table} holds {', '.join(arrays)}; expected x, of shape (points, inputs)."
+            )
         names = arrays["input_names"].tolist() if "input_names" in arrays else None
         given = Table(table, names, arrays["x"].astype(float), range(1, len(arrays["x"]) + 1), {})
     else:
@@ -68,7 +83,9 @@ def _inputs(model: "Surrogate", table: Path, decimal: str | None, extrapolate: b
     except ValueError as error:
         row, _, fault = str(error).removeprefix("row ").partition(": ")
         advice = fault.replace("Ask to extrapolate", "Add --extrapolate")
-        raise ValueError(f"{table}, line {given.lines[int(row)]} (data row {int(row) + 1}): {advice}") from None
+        raise ValueError(
+            f"{table}, line {given.lines[int(row)]} (data row {int(row) + 1}): {advice}"
+        ) from None
 
 
 def _write_fields(model: "Surrogate", x: "Array", out: Path) -> None:
@@ -77,7 +94,9 @@ def _write_fields(model: "Surrogate", x: "Array", out: Path) -> None:
     from ..drawing import write_vtu
 
     if len(x) > MOST_FIELDS:
-        raise ValueError(f"got {len(x):,} rows; --field writes a file for each, up to {MOST_FIELDS:,}.")
+        raise ValueError(
+            f"got {len(x):,} rows; --field writes a file for each, up to {MOST_FIELDS:,}."
+        )
     stem = out.with_suffix("") if out.suffix else out / "field"
     for i, row in enumerate(x):
         (values,), field = model.field(row, extrapolate=True), model.extra(FieldModel)
@@ -88,7 +107,10 @@ def _write_fields(model: "Surrogate", x: "Array", out: Path) -> None:
         say(f"Wrote {path} (expected error {field.expected_error:.2g} %)")
 
 
-def export(model: ModelName, out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx")) -> None:
+def export(
+    model: ModelName,
+    out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx"),
+) -> None:
     """Write a model's values and gradients as ONNX."""
     from gradfold.surrogate.export.onnx_graph import to_onnx
 

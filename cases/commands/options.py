@@ -13,14 +13,23 @@ if TYPE_CHECKING:
 
     from ..folder import RunFolder
 
-CaseName = Annotated[str, Argument(metavar="CASE", help="A TOML case file, or a bundled case's name.")]
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file; or a run folder or a case, for its best model.")]
+CaseName = Annotated[
+    str, Argument(metavar="CASE", help="A TOML case file, or a bundled case's name.")
+]
+ModelName = Annotated[
+    str,
+    Argument(metavar="MODEL", help="A model file; or a run folder or a case, for its best model."),
+]
 Folder = Annotated[Path | None, Option("--out", help="The run folder. [default: runs/NAME]")]
-OutFile = Annotated[Path | None, Option("--out", help="The file to write. [default: standard output]")]
+OutFile = Annotated[
+    Path | None, Option("--out", help="The file to write. [default: standard output]")
+]
 Ranks = Annotated[int, Option("-n", "--ranks", min=1, help="MPI ranks to solve on.")]
 Device = Annotated[str, Option(help='"cpu" or "cuda".')]
 Seed = Annotated[int, Option(min=0)]
-Restart = Annotated[bool, Option("--restart", help="Move what the folder holds into a subfolder, and start afresh.")]
+Restart = Annotated[
+    bool, Option("--restart", help="Move what the folder holds into a subfolder, and start afresh.")
+]
 
 
 def find_folder(name: str, out: Path | None = None) -> "RunFolder":
@@ -32,7 +41,9 @@ def find_folder(name: str, out: Path | None = None) -> "RunFolder":
         return RunFolder(Path(name))
     folder = RunFolder(out) if out else RunFolder.of(locate(name), None)
     if not (folder / "run.json").exists():
-        raise ValueError(f"{folder.path} holds no run. Use `gradfold run` first, or name the run's folder.")
+        raise ValueError(
+            f"{folder.path} holds no run. Use `gradfold run` first, or name the run's folder."
+        )
     return folder
 
 
@@ -45,7 +56,9 @@ def find_model(name: str) -> tuple["Surrogate", "RunFolder | None"]:
     path = Path(name)
     if path.suffix.lower() == ".npz":
         home = path.resolve().parent.parent
-        return load(path), RunFolder(home) if (home / "run.json").exists() and path.resolve().parent.name == "models" else None
+        return load(path), RunFolder(home) if (
+            home / "run.json"
+        ).exists() and path.resolve().parent.name == "models" else None
     folder = find_folder(name)
     if not (best := folder.read("metrics.json").get("best")):
         raise ValueError(f"{folder.path} has no trained model. Use `gradfold train` first.")
@@ -57,7 +70,9 @@ def assignments(given: Sequence[str] | None, option: str) -> dict[str, float]:
     found = {}
     for text in given or ():
         name, _, value = text.rpartition("=")
-        found[name.strip()] = number(value if name else text + "=?", f"{option} {text}", "NAME=NUMBER")
+        found[name.strip()] = number(
+            value if name else text + "=?", f"{option} {text}", "NAME=NUMBER"
+        )
     return found
 
 

@@ -32,23 +32,52 @@ def run(
     ranks_per_solve: RanksPerSolve = 1,
     retry_failed: Retry = False,
     restart: Restart = False,
-    until: Annotated[str | None, Option(help="Add solves until the expected error is under this, such as 1%.")] = None,
-    budget: Annotated[int | None, Option(min=1, help="The most training solves for --until. [default: 4 × samples.train]")] = None,
+    until: Annotated[
+        str | None, Option(help="Add solves until the expected error is under this, such as 1%.")
+    ] = None,
+    budget: Annotated[
+        int | None,
+        Option(min=1, help="The most training solves for --until. [default: 4 × samples.train]"),
+    ] = None,
     device: Device = "cpu",
 ) -> None:
     """Generate the data, train and score the surrogates, and write the report."""
     from ..training import Study
 
     path, settings, folder = _opened(case, out)
-    target = None if until is None else number(until.removesuffix("%") if until.endswith("%") else "", f"--until {until}", "1%")
+    target = (
+        None
+        if until is None
+        else number(
+            until.removesuffix("%") if until.endswith("%") else "", f"--until {until}", "1%"
+        )
+    )
     resources = _resources(ranks, ranks_per_solve, None, retry_failed)
     if target is not None and (settings.data or launcher.launched_ranks() > 1):
-        raise ValueError("--until needs a [problem], and starts its own ranks: use -n, not mpiexec. For an outside solver, see `gradfold suggest`.")
+        raise ValueError(
+            "--until needs a [problem], and starts its own ranks: use -n, not mpiexec. For an outside solver, see `gradfold suggest`."
+        )
     _check_device(device)
     if launcher.launched_ranks() > 1:
         # Training gets a process of its own, with all the threads and none of MPI.
-        command = [sys.executable, "-m", "gradfold.cases", "train", case, "--out", str(folder.path), "--device", device]
-        _generate(settings, folder, resources, restart, lambda: subprocess.call(command, env=launcher.own_environment()))
+        command = [
+            sys.executable,
+            "-m",
+            "gradfold.cases",
+            "train",
+            case,
+            "--out",
+            str(folder.path),
+            "--device",
+            device,
+        ]
+        _generate(
+            settings,
+            folder,
+            resources,
+            restart,
+            lambda: subprocess.call(command, env=launcher.own_environment()),
+        )
         return
     with folder.held():
         if settings.problem:
@@ -65,14 +94,19 @@ def generate(
     ranks: Ranks = 1,
     out: Folder = None,
     ranks_per_solve: RanksPerSolve = 1,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Solve only every Nth point, as one job of an array.")] = None,
+    shard: Annotated[
+        str | None,
+        Option(metavar="I/N", help="Solve only every Nth point, as one job of an array."),
+    ] = None,
     retry_failed: Retry = False,
     restart: Restart = False,
 ) -> None:
     """Solve the case's samples. Also runs under mpiexec or srun, and carries on after any stop."""
     _, settings, folder = _opened(case, out)
     if shard and restart:
-        raise ValueError("shards cannot --restart, as they would undo each other. Give another --out.")
+        raise ValueError(
+            "shards cannot --restart, as they would undo each other. Give another --out."
+        )
     _generate(settings, folder, _resources(ranks, ranks_per_solve, shard, retry_failed), restart)
 
 
@@ -84,12 +118,22 @@ def train(
     gradients: Columns = None,
     values: Annotated[str | None, Option(help="A separate file of outputs.")] = None,
     derivatives: Annotated[str | None, Option(help="A separate file of gradients.")] = None,
-    train_rows: Annotated[int | None, Option("--train", min=1, help="Train on this many rows, and test on the rest.")] = None,
+    train_rows: Annotated[
+        int | None, Option("--train", min=1, help="Train on this many rows, and test on the rest.")
+    ] = None,
     test: Annotated[str | None, Option(help="A file of test runs.")] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark, where the file leaves it open.")] = None,
-    convention: Annotated[str | None, Option(help="How the gradients were stored, such as normalised.")] = None,
-    gradient_scale: Annotated[float | None, Option(help="A factor that corrects the gradients.")] = None,
-    check_gradients: Annotated[bool | None, Option(help="Check the gradients against the values. [default: check]")] = None,
+    decimal: Annotated[
+        str | None, Option(help="The decimal mark, where the file leaves it open.")
+    ] = None,
+    convention: Annotated[
+        str | None, Option(help="How the gradients were stored, such as normalised.")
+    ] = None,
+    gradient_scale: Annotated[
+        float | None, Option(help="A factor that corrects the gradients.")
+    ] = None,
+    check_gradients: Annotated[
+        bool | None, Option(help="Check the gradients against the values. [default: check]")
+    ] = None,
     method: Annotated[str | None, Option(help="For a table: the method. [default: auto]")] = None,
     effort: Annotated[str | None, Option(help="For a table: quick, normal or thorough.")] = None,
     restart: Restart = False,
@@ -101,14 +145,29 @@ def train(
     if not launcher.is_root():
         return
     lists = {"inputs": inputs, "outputs": outputs, "gradients": gradients}
-    options: dict[str, Any] = {key: text and [part.strip() for part in text.split(",")] for key, text in lists.items()}
-    options |= {"values": values, "derivatives": derivatives, "train": train_rows, "test": test, "decimal": decimal}
-    options |= {"convention": convention, "gradient_scale": gradient_scale, "check_gradients": check_gradients}
+    options: dict[str, Any] = {
+        key: text and [part.strip() for part in text.split(",")] for key, text in lists.items()
+    }
+    options |= {
+        "values": values,
+        "derivatives": derivatives,
+        "train": train_rows,
+        "test": test,
+        "decimal": decimal,
+    }
+    options |= {
+        "convention": convention,
+        "gradient_scale": gradient_scale,
+        "check_gradients": check_gradients,
+    }
     options = {key: value for key, value in options.items() if value is not None}
     path = locate(case)
     if path.suffix.lower() != ".toml":
         surrogate = {"method": method or "auto"} | ({"effort": effort} if effort else {})
-        settings = parse_case({"data": {"file": case} | options, "surrogates": {surrogate["method"]: surrogate}}, Path())
+        settings = parse_case(
+            {"data": {"file": case} | options, "surrogates": {surrogate["method"]: surrogate}},
+            Path(),
+        )
     elif options or method or effort:
         raise ValueError("those options are for a table. With a case file, set them in it.")
     else:
@@ -140,7 +199,9 @@ def status(
         show_table(["set", "wanted", "solved", "failed", "to do"], rows)
     names = folder.read("run.json").get("input_names", [])
     for failure in failures(plan, ledger):
-        inputs = ", ".join(f"{name} = {value!r}" for name, value in zip(names, failure.x, strict=True))
+        inputs = ", ".join(
+            f"{name} = {value!r}" for name, value in zip(names, failure.x, strict=True)
+        )
         say(f"FAILED {failure.set} row {failure.row}: {cell(failure.reason)}\n  at {inputs}")
     for name, result in folder.read("metrics.json").get("surrogates", {}).items():
         worst = max(scores["expected_rl2"] for scores in result["outputs"].values())
@@ -166,11 +227,15 @@ def _opened(case: str, out: Path | None) -> tuple[Path, "Case", "RunFolder"]:
 
     path = locate(case)
     if path.suffix.lower() in (".csv", ".npz", ".dat", ".txt", ".tsv"):
-        raise ValueError(f"{path} looks like data, and this needs a case file. Use: gradfold train {path}")
+        raise ValueError(
+            f"{path} looks like data, and this needs a case file. Use: gradfold train {path}"
+        )
     return path, read_case(path), RunFolder.of(path, out)
 
 
-def _resources(ranks: int, ranks_per_solve: int, shard: str | None, retry_failed: bool) -> "Resources":
+def _resources(
+    ranks: int, ranks_per_solve: int, shard: str | None, retry_failed: bool
+) -> "Resources":
     from ..generation.coordinator import Resources
 
     launched = launcher.launched_ranks()
@@ -186,7 +251,9 @@ def _check_device(device: str) -> None:
         torch_device(device)
 
 
-def _solve(case: "Case", folder: "RunFolder", resources: "Resources", restart: bool) -> Callable[[], None]:
+def _solve(
+    case: "Case", folder: "RunFolder", resources: "Resources", restart: bool
+) -> Callable[[], None]:
     """Solves all that the case asks for. Returns a function that solves points added later."""
     from ..generation import coordinator
 
@@ -202,7 +269,13 @@ def _solve(case: "Case", folder: "RunFolder", resources: "Resources", restart: b
     return again
 
 
-def _generate(case: "Case", folder: "RunFolder", resources: "Resources", restart: bool, then: Callable[[], int] = int) -> None:
+def _generate(
+    case: "Case",
+    folder: "RunFolder",
+    resources: "Resources",
+    restart: bool,
+    then: Callable[[], int] = int,
+) -> None:
     """Under a launcher, rank 0 leads, and the others solve what it gives them."""
     from ..generation.coordinator import assist
 
@@ -233,6 +306,10 @@ def _train(path: Path, case: "Case", folder: "RunFolder", device: str, restart: 
         metrics["curve"] = learning_curve(study, metrics)
     folder.write("metrics.json", metrics)
     is_case = path.suffix.lower() == ".toml"
-    arguments = ["run", path.stem if path.parent == BUNDLED else path.name] if is_case else sys.argv[1:]
+    arguments = (
+        ["run", path.stem if path.parent == BUNDLED else path.name] if is_case else sys.argv[1:]
+    )
     source = path.read_text(encoding="utf-8-sig") if is_case else None
-    say(f"Report: {write_report(study, metrics, path.stem, shlex.join(['gradfold', *arguments]), source)}")
+    say(
+        f"Report: {write_report(study, metrics, path.stem, shlex.join(['gradfold', *arguments]), source)}"
+    )

@@ -53,7 +53,9 @@ class Resources:
     def share(self) -> slice:
         index, _, count = (self.shard or "0/1").partition("/")
         if not (index.isdecimal() and count.isdecimal() and int(index) <= int(count) > 0):
-            raise ValueError(f"--shard is {self.shard!r}, expected I/N with I from 0 to N − 1, or from 1 to N.")
+            raise ValueError(
+                f"--shard is {self.shard!r}, expected I/N with I from 0 to N − 1, or from 1 to N."
+            )
         return slice(int(index) % int(count), None, int(count))
 
 
@@ -67,7 +69,9 @@ def prepare(case: Case, folder: RunFolder, restart: bool = False) -> Plan:
 def generate(case: Case, folder: RunFolder, resources: Resources, restart: bool = False) -> None:
     """The caller holds the folder. Under a launcher this is rank 0's part; `assist` is the others'."""
     if case.problem is None:
-        raise ValueError("this case reads its data from a file, so there is nothing to generate. Use `train`.")
+        raise ValueError(
+            "this case reads its data from a file, so there is nothing to generate. Use `train`."
+        )
     started, plan = time.monotonic(), prepare(case, folder, restart)
     ledger = folder.ledger()
     points, with_states = _pending(case, plan, ledger, resources)
@@ -96,7 +100,9 @@ def generate(case: Case, folder: RunFolder, resources: Resources, restart: bool 
     if not resources.shard:
         folder.compact(ledger)
     total = sum(map(len, plan.values()))
-    say(f"{total - missing - len(lost):,} of {total:,} samples are in {folder.path} ({time.monotonic() - started:.1f} s).")
+    say(
+        f"{total - missing - len(lost):,} of {total:,} samples are in {folder.path} ({time.monotonic() - started:.1f} s)."
+    )
     if lost:
         say(f"{len(lost):,} solve(s) FAILED and are left out, such as: {lost[0].reason}.")
         say("`gradfold status` lists them, and --retry-failed tries them again.")
@@ -113,14 +119,18 @@ def gather(case: Case, folder: RunFolder, plan: Plan, ledger: journal.Ledger) ->
     return missing
 
 
-def _pending(case: Case, plan: Plan, ledger: journal.Ledger, resources: Resources) -> tuple[Array, int]:
+def _pending(
+    case: Case, plan: Plan, ledger: journal.Ledger, resources: Resources
+) -> tuple[Array, int]:
     """The points to solve, and how many of the first must keep their states."""
     parts, with_states = [], 0
     for name in sorted(plan, key=lambda name: name == "test"):
         points = plan[name][resources.share]
         sufficient = _SUFFICIENT.get(case.states) if name != "test" else None
 
-        def is_due(record: journal.Record | None, sufficient: tuple[bytes, ...] | None = sufficient) -> bool:
+        def is_due(
+            record: journal.Record | None, sufficient: tuple[bytes, ...] | None = sufficient
+        ) -> bool:
             if record is None or record.kind == journal.FAILED:
                 return record is None or resources.retry_failed
             return sufficient is not None and record.kind not in sufficient
@@ -130,14 +140,23 @@ def _pending(case: Case, plan: Plan, ledger: journal.Ledger, resources: Resource
     return np.vstack(parts), with_states
 
 
-def _orders(case: Case, folder: RunFolder, plan: Plan, ledger: journal.Ledger, resources: Resources, with_states: int) -> Orders:
+def _orders(
+    case: Case,
+    folder: RunFolder,
+    plan: Plan,
+    ledger: journal.Ledger,
+    resources: Resources,
+    with_states: int,
+) -> Orders:
     earlier = solved(np.vstack(list(plan.values()))[:1000], ledger, case.input_names)
     witness = []
     if earlier and isinstance(case.problem, Script):
         witness = [part.tolist() for part in (earlier.x[0], earlier.y[0], earlier.y.std(axis=0))]
     proven = any(record.kind != journal.FAILED for record in ledger.records.values())
     stamp = folder.read("run.json")["stamp"]
-    return Orders(case.model_dump_json(), stamp, resources.ranks_per_solve, with_states, proven, witness)
+    return Orders(
+        case.model_dump_json(), stamp, resources.ranks_per_solve, with_states, proven, witness
+    )
 
 
 @contextmanager
@@ -155,7 +174,9 @@ def _posted(folder: RunFolder, orders: Orders, points: Array) -> Iterator[Job]:
     try:
         (job.path / "orders.json").write_text(json.dumps(orders._asdict()))
         with (job.path / "points.npy").open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(points))
+            np.lib.format.write_array_header_1_0(
+                file, np.lib.format.header_data_from_array_1_0(points)
+            )
             file.write(points.tobytes())  # np.save would hide why a write failed
         job.report(0, 0, 0)
         watcher.start()
@@ -172,10 +193,14 @@ def _spawn(job: Job, ranks: int, log: Path) -> None:
     """Even one rank is a process of its own: a solver that crashes cannot take us with it."""
     command = [sys.executable, "-m", "gradfold.cases.generation.worker", str(job.path), str(ranks)]
     environment = launcher.own_environment() | launcher.one_thread()
-    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment.get("PATH", "")])
+    environment["PATH"] = os.pathsep.join(
+        [str(Path(sys.executable).parent), environment.get("PATH", "")]
+    )
     if ranks > 1:
         if not (mpiexec := shutil.which("mpiexec", path=environment["PATH"])):
-            raise ValueError("-n needs mpiexec, which is not on PATH. Run gradfold through ./in-env.")
+            raise ValueError(
+                "-n needs mpiexec, which is not on PATH. Run gradfold through ./in-env."
+            )
         command = [mpiexec, "-n", str(ranks), *command]
     last_words, reason = [], None
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -39,8 +39,12 @@ class Worker:
         self._groups = world.size // orders.ranks_per_solve if world else 1
         case = Case.model_validate_json(orders.case)
         self._simulator = Simulator(case, self._group)
-        self._state_kind, declined = self._kind_for_states(case) if orders.with_states else (journal.SOLVED, None)
-        self._journal = journal.JournalWriter(job.path.parent / "samples", orders.stamp, self._simulator.output_names, declined)
+        self._state_kind, declined = (
+            self._kind_for_states(case) if orders.with_states else (journal.SOLVED, None)
+        )
+        self._journal = journal.JournalWriter(
+            job.path.parent / "samples", orders.stamp, self._simulator.output_names, declined
+        )
         if not world or world.rank < orders.ranks_per_solve:
             self._confirm_unchanged()
             self._record_mesh()
@@ -80,19 +84,32 @@ class Worker:
             nodes = Nodes(model)
             cells, columns = nodes.regions().nonzero()
             regions = np.column_stack([cells, self._simulator.columns[columns]])
-            write_arrays(path, {"points": nodes.points, "cells": nodes.cells, "cell_type": nodes.cell_type, "regions": regions})
+            write_arrays(
+                path,
+                {
+                    "points": nodes.points,
+                    "cells": nodes.cells,
+                    "cell_type": nodes.cell_type,
+                    "regions": regions,
+                },
+            )
 
     def run(self) -> None:
         solved = failed = 0
         wanted = 1
         while indices := self._take(solved, failed, wanted):
             started = time.monotonic()
-            solved = sum(self._solve(np.array(self._points[i]), i < self._orders.with_states) for i in indices)
+            solved = sum(
+                self._solve(np.array(self._points[i]), i < self._orders.with_states)
+                for i in indices
+            )
             failed = len(indices) - solved
             # Enough work to make the lock's cost vanish, and little enough to finish together.
             rate = len(indices) / (time.monotonic() - started + 1e-9)
             left = (len(self._points) - indices.stop) / (4 * self._groups)
-            wanted = max(1, int(min(0.025 * self._groups * rate, left, 2 * wanted if solved else 1)))
+            wanted = max(
+                1, int(min(0.025 * self._groups * rate, left, 2 * wanted if solved else 1))
+            )
         self._journal.sync()
 
     def _take(self, solved: int, failed: int, wanted: int) -> range:
@@ -115,7 +132,11 @@ class Worker:
         except (NotImplementedError, RecursionError):
             raise
         except SOLVE_FAILURES as error:
-            kind, outputs, rest = journal.FAILED, 0, (str(error) or repr(error)).encode(errors="replace")
+            kind, outputs, rest = (
+                journal.FAILED,
+                0,
+                (str(error) or repr(error)).encode(errors="replace"),
+            )
         if self._leads:
             self._journal.add(kind, x, outputs, rest)
         return kind != journal.FAILED

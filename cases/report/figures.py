@@ -18,7 +18,9 @@ MOST_BARS = 16
 def _logarithmic(axes: Any, which: str, values: Any) -> None:
     getattr(axes, f"set_{which}scale")("log")
     axis = getattr(axes, f"{which}axis")
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.max(values) < 300 * np.min(values) else (1,)))
+    axis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if np.max(values) < 300 * np.min(values) else (1,))
+    )
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
 
@@ -32,9 +34,13 @@ def against_features(features: Array, y: Array, name: str) -> bytes:
         if len(telling) == 1:
             axes.scatter(features[:, 0], y, s=7, alpha=0.5, linewidths=0)
         else:
-            dots = axes.scatter(features[:, telling[0]], y, c=features[:, telling[1]], s=7, linewidths=0)
+            dots = axes.scatter(
+                features[:, telling[0]], y, c=features[:, telling[1]], s=7, linewidths=0
+            )
             figure.colorbar(dots, label=f"feature {telling[1] + 1}")
-        axes.set(xlabel="feature g(x)" if len(telling) == 1 else f"feature {telling[0] + 1}", ylabel=name)
+        axes.set(
+            xlabel="feature g(x)" if len(telling) == 1 else f"feature {telling[0] + 1}", ylabel=name
+        )
         return png(figure)
 
 
@@ -67,7 +73,9 @@ def against_samples(rows: Sequence[Mapping[str, Any]]) -> bytes:
         _logarithmic(axes, "y", everything[:, 1])
         axes.set_xticks(np.unique(everything[:, 0]))
         axes.set_ylim(everything[:, 1].min() / 1.6, everything[:, 1].max() * 1.6)
-        axes.set(xlabel="training samples", ylabel="RL2 (%)" if key == "rl2" else "expected RL2 (%)")
+        axes.set(
+            xlabel="training samples", ylabel="RL2 (%)" if key == "rl2" else "expected RL2 (%)"
+        )
         axes.legend()
         return png(figure)
 
@@ -76,10 +84,20 @@ def sensitivities(indices: SobolIndices, output: int, names: Sequence[str]) -> b
     order = np.argsort(-indices.total[output])[:MOST_BARS]
     with canvas() as figure:
         axes = figure.subplots()
-        kinds = (("total", indices.total, indices.total_interval), ("first order", indices.first, indices.first_interval))
+        kinds = (
+            ("total", indices.total, indices.total_interval),
+            ("first order", indices.first, indices.first_interval),
+        )
         for shift, (label, values, ends) in zip((-0.2, 0.2), kinds, strict=True):
             reach = np.abs(ends[:, output, order] - values[output, order])
-            axes.barh(np.arange(len(order)) + shift, values[output, order], 0.4, xerr=reach, label=label, error_kw={"linewidth": 0.7})
+            axes.barh(
+                np.arange(len(order)) + shift,
+                values[output, order],
+                0.4,
+                xerr=reach,
+                label=label,
+                error_kw={"linewidth": 0.7},
+            )
         axes.set_yticks(range(len(order)), [names[i][:24] for i in order])
         axes.set(xlabel="Sobol index", ylim=(len(order) - 0.4, -0.6))
         axes.legend(loc="lower right")
@@ -105,7 +123,15 @@ def distribution(draws: Array, solved: Array, name: str) -> bytes:
             ends += [-0.5, 0.5]
         axes.hist(draws, 60, tuple(ends), density=True, alpha=0.85, label="surrogate")
         if ((solved >= ends[0]) & (solved <= ends[1])).any():
-            axes.hist(solved, 30, tuple(ends), density=True, histtype="step", linewidth=1.3, label="solves")
+            axes.hist(
+                solved,
+                30,
+                tuple(ends),
+                density=True,
+                histtype="step",
+                linewidth=1.3,
+                label="solves",
+            )
         axes.set(xlabel=name, ylabel="density")
         axes.legend()
         return png(figure)

@@ -23,15 +23,22 @@ MOST_DOTS = 2000
 SOBOL_PREDICTIONS = 100_000
 
 
-def write_report(study: Study, metrics: dict[str, Any], title: str, command: str, source: str | None) -> Path:
+def write_report(
+    study: Study, metrics: dict[str, Any], title: str, command: str, source: str | None
+) -> Path:
     folder = study.folder
     best, learned = (load(folder.model(name)) for name in (metrics["best"], best_learned(metrics)))
     header, groups = comparison(metrics)
     curve = metrics.get("sweep") or metrics.get("curve") or []
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"cell": cell, "image": lambda png: f"data:image/png;base64,{b64encode(png).decode()}"}
+    environment.filters |= {
+        "cell": cell,
+        "image": lambda png: f"data:image/png;base64,{b64encode(png).decode()}",
+    }
     page = environment.get_template("report.html").render(
         title=title,
         metrics=metrics,
@@ -40,7 +47,9 @@ def write_report(study: Study, metrics: dict[str, Any], title: str, command: str
         header=header,
         groups=groups,
         sweep=sweep_table(metrics["sweep"]) if metrics.get("sweep") else None,
-        curve=figures.against_samples(curve) if len({row["samples"] for row in curve}) > 1 else None,
+        curve=figures.against_samples(curve)
+        if len({row["samples"] for row in curve}) > 1
+        else None,
         outputs=_by_output(study, best, learned),
         failures=failures(stored_plan(folder), study.ledger)[:MOST_FAILURES],
         command=command,
@@ -60,12 +69,16 @@ def _by_output(study: Study, best: Surrogate, learned: Surrogate) -> list[dict[s
     count = 2 ** int(np.log2(np.clip(SOBOL_PREDICTIONS / (2 + len(best.input_names)), 128, 4096)))
     indices, spread = sobol_indices(best, count), propagate(best, count=2**14)
     mesh = read_arrays(study.folder / "mesh.npz") if (study.folder / "mesh.npz").exists() else None
-    drawable = mesh and str(mesh["cell_type"])[:4] != "line" and len(np.unique(mesh["regions"][:, 1])) > 1
+    drawable = (
+        mesh and str(mesh["cell_type"])[:4] != "line" and len(np.unique(mesh["regions"][:, 1])) > 1
+    )
     return [
         {
             "name": name,
             "features": figures.against_features(features, shown.y[:, i], name),
-            "truth": figures.against_truth(*(part[:, i] for part in (shown.y, predicted, low, high)), name=name),
+            "truth": figures.against_truth(
+                *(part[:, i] for part in (shown.y, predicted, low, high)), name=name
+            ),
             "covered": 100 * np.mean((low <= shown.y) & (shown.y <= high), axis=0)[i],
             "sobol": figures.sensitivities(indices, i, best.input_names),
             "mesh": figures.on_mesh(mesh, indices.total[i]) if mesh and drawable else None,

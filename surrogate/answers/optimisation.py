@@ -37,12 +37,16 @@ class _Search:
     def __init__(self, model: Surrogate, bounds: Mapping[str, Range] | None, seed: int) -> None:
         self.model = model
         # An unbounded input is searched as far as the training data reach.
-        low, high = np.where(np.isfinite(model.law.bounds).all(axis=0), model.law.bounds, model.span)
+        low, high = np.where(
+            np.isfinite(model.law.bounds).all(axis=0), model.law.bounds, model.span
+        )
         for name, (least, most) in (bounds or {}).items():
             i = model.input_index(name)
             low[i], high[i] = low[i] if least is None else least, high[i] if most is None else most
             if low[i] > high[i]:
-                raise ValueError(f"{name} is bounded from {low[i]:g} to {high[i]:g}; expected low ≤ high.")
+                raise ValueError(
+                    f"{name} is bounded from {low[i]:g} to {high[i]:g}; expected low ≤ high."
+                )
         model.checked([low, high])
         self.low, self.high, self.width = low, high, high - low
         self.candidates = Uniform(0, 1, len(low)).sample(4096, seed, "random")
@@ -88,12 +92,19 @@ def optimise(
         for sign, limit in zip((1, -1), limits, strict=True)
         if limit is not None
     ]
-    rows, floors = np.reshape([row for row, _ in sides], (-1, len(goal))), np.array([floor for _, floor in sides])
+    rows, floors = (
+        np.reshape([row for row, _ in sides], (-1, len(goal))),
+        np.array([floor for _, floor in sides]),
+    )
 
     def violation(y: Array) -> Array:
         return np.asarray(np.maximum(floors - y @ rows.T, 0).sum(axis=-1))
 
-    inequality = {"type": "ineq", "fun": lambda u: rows @ search.values(u) - floors, "jac": lambda u: rows @ search.slopes(u)}
+    inequality = {
+        "type": "ineq",
+        "fun": lambda u: rows @ search.values(u) - floors,
+        "jac": lambda u: rows @ search.slopes(u),
+    }
     scores = search.predictions @ goal + 10 * violation(search.predictions)
     results = [
         minimize(
@@ -107,10 +118,18 @@ def optimise(
         )
         for start in search.best(scores, starts)
     ]
-    if not (feasible := [result for result in results if violation(search.values(result.x)) < 1e-6]):
-        nearest = min((search.values(result.x) for result in results), key=lambda y: float(violation(y)))
-        found = ", ".join(f"{name} = {value:.4g}" for name, value in zip(model.output_names, nearest, strict=True))
-        raise ValueError(f"found no inputs that meet the constraints; the nearest give {found}. Relax them.")
+    if not (
+        feasible := [result for result in results if violation(search.values(result.x)) < 1e-6]
+    ):
+        nearest = min(
+            (search.values(result.x) for result in results), key=lambda y: float(violation(y))
+        )
+        found = ", ".join(
+            f"{name} = {value:.4g}" for name, value in zip(model.output_names, nearest, strict=True)
+        )
+        raise ValueError(
+            f"found no inputs that meet the constraints; the nearest give {found}. Relax them."
+        )
     return Optimum(*search.describe(min(feasible, key=lambda result: result.fun).x))
 
 
@@ -143,13 +162,18 @@ def calibrate(
     prior_mean = (typical.mean(axis=0) - search.low) / np.where(search.width > 0, search.width, 1.0)
 
     def residuals(unit: Array) -> Array:
-        return np.concatenate([(search.values(unit)[indices] - target) / sigma, (unit - prior_mean) * prior_weight])
+        return np.concatenate(
+            [(search.values(unit)[indices] - target) / sigma, (unit - prior_mean) * prior_weight]
+        )
 
     def jacobian(unit: Array) -> Array:
         return np.vstack([search.slopes(unit)[indices] / sigma[:, None], np.diag(prior_weight)])
 
     scores = np.sum(((search.predictions[:, indices] - target) / sigma) ** 2, axis=1)
-    results = [least_squares(residuals, start, jacobian, (0, 1), max_nfev=200) for start in search.best(scores, starts)]
+    results = [
+        least_squares(residuals, start, jacobian, (0, 1), max_nfev=200)
+        for start in search.best(scores, starts)
+    ]
     best = min(results, key=lambda result: result.cost)
     information = jacobian(best.x).T @ jacobian(best.x) + np.diag(search.width == 0)
     std = np.sqrt(np.diag(np.linalg.inv(information))) * search.width

@@ -35,7 +35,9 @@ def sobol_indices(model: Surrogate, count: int = 8192, seed: int = 0) -> SobolIn
     if count < 64:
         raise ValueError(f"count is {count}, expected at least 64.")
     law, d, batches = model.law, len(model.input_names), 8
-    units = np.vstack([unit_design("sobol", count // batches, 2 * d, (seed, b)) for b in range(batches)])
+    units = np.vstack(
+        [unit_design("sobol", count // batches, 2 * d, (seed, b)) for b in range(batches)]
+    )
     a, b = law.quantile(units[:, :d]), law.quantile(units[:, d:])
     at_a, at_b = model.predict(a), model.predict(b)
     centre, variance = np.mean([at_a, at_b], axis=(0, 1)), np.var([at_a, at_b], axis=(0, 1))

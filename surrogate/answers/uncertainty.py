@@ -40,8 +40,13 @@ def propagate(
 ) -> Uncertainty:
     """By `count` predictions at Latin hypercube points of the input laws."""
     if not 100 <= count <= 10**8 or not all(0 <= level <= 1 for level in levels):
-        raise ValueError(f"got count {count} and levels {[*levels]}; expected 100 to 10⁸, and fractions.")
-    limits = {model.output_names[model.output_index(name)]: value for name, value in (limits or {}).items()}
+        raise ValueError(
+            f"got count {count} and levels {[*levels]}; expected 100 to 10⁸, and fractions."
+        )
+    limits = {
+        model.output_names[model.output_index(name)]: value
+        for name, value in (limits or {}).items()
+    }
     parts, crossings = [], np.zeros((2, len(model.output_names)))
     for start in range(0, count, CHUNK):
         x = model.law.sample(min(CHUNK, count - start), (seed, start))
@@ -53,6 +58,10 @@ def propagate(
     exceedance = {}
     for name, limit in limits.items():
         i = model.output_index(name)
-        exceedance[name] = Exceedance(limit, float(np.mean(draws[:, i] > limit)), *(crossings[:, i] / count).tolist())
+        exceedance[name] = Exceedance(
+            limit, float(np.mean(draws[:, i] > limit)), *(crossings[:, i] / count).tolist()
+        )
     quantiles = dict(zip(levels, np.quantile(draws, levels, axis=0), strict=True))
-    return Uncertainty(draws.mean(axis=0), draws.std(axis=0), quantiles, exceedance, model.expected_error, draws)
+    return Uncertainty(
+        draws.mean(axis=0), draws.std(axis=0), quantiles, exceedance, model.expected_error, draws
+    )

@@ -9,7 +9,10 @@ from ..arrays import Array, Tensor
 
 
 def minimise(
-    loss: Callable[[Tensor], Tensor], start: Array, bounds: Sequence[tuple[float, float]], calls: int
+    loss: Callable[[Tensor], Tensor],
+    start: Array,
+    bounds: Sequence[tuple[float, float]],
+    calls: int,
 ) -> tuple[Array, float]:
     """The best point seen in about `calls` evaluations, and its loss."""
     import torch

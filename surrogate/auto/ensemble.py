@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Tensor, functions_for, rms
+from ..coordinates import fresh_points
 from ..maps.base import Map, batch_of, member
 from ..maps.compose import Chain, Linear, Mean, chain
-from ..maps.network import Network
+from ..maps.network import Network, SoftMaximum
 from ..methods.subspace import principal_directions
 from ..model import evaluate
 from ..optimiser import Schedule, Training
@@ -17,6 +18,7 @@ from .entry import Entry, Track
 from .warps import Coordinates
 
 MOST_JUDGED_ROWS = 4000
+PARTS = 10
 
 
 class Habit(NamedTuple):
@@ -65,20 +67,26 @@ class _Recipe:
                 return np.eye(d) - flat @ flat.T, flat @ flat.T @ jac.mean(axis=0).T
         return None, known
 
-    def trained(self, track: Track, seen: Array, steps: int, wide: bool = False) -> Network:
+    def trained(self, track: Track, seen: Array, steps: int, wide: bool = False) -> Map:
         """A batch of networks on the bent inputs; `seen` (members, n) says which rows each gets."""
         data, habit, rng = self.coordinates.applied(track.data), self.habit, track.context.rng
         (count, d), outputs = data.x.shape, data.y.shape[1]
         matrix, known = self._front(data.jac[data.complete])
-        width = d if matrix is None else matrix.shape[1]
-        sizes = [width, 192 if wide else 96, 48 if count < 1500 else 96, outputs]
-        skip = np.zeros((width, outputs))
-        networks = batch_of([Network.random(sizes, "softplus", rng, habit.gain, skip) for _ in seen])
+        # Where the output is learned as its logarithm, it is taken for a sum of positive parts.
+        head = [SoftMaximum(unit)] if (unit := self.coordinates.log_unit) else []
+        front, width = ([], d) if matrix is None else ([Linear(matrix)], matrix.shape[1])
+        sizes = [width, 192 if wide else 96, 48 if count < 1500 else 96, PARTS if head else outputs]
+        skip = None if head else np.zeros((width, outputs))
+        networks = batch_of(
+            [Network.random(sizes, "softplus", rng, habit.gain, skip) for _ in seen]
+        )
         has_gradients = not np.isnan(data.jac).all()
         steepness = rms(data.jac) * np.sqrt(d) + 1e-30
 
-        def objective(model: Chain, x: Tensor, y: Tensor, seen: Tensor, jac: Tensor, weight: Tensor) -> Tensor:
-            xp, network = functions_for(x), model.steps[-1]
+        def objective(
+            model: Chain, x: Tensor, y: Tensor, seen: Tensor, jac: Tensor, weight: Tensor
+        ) -> Tensor:
+            xp, network = functions_for(x), model.steps[len(front)]
             assert isinstance(network, Network)
             values, gradients = model.jacobian(x) if has_gradients else (model(x), None)
             misfit = habit.value_weight * (values - y).square().sum(-1)
@@ -88,18 +96,34 @@ class _Recipe:
             misfit = (seen[..., 0] * xp.sqrt(misfit + 1e-10)).mean(-1)
             first = network.weights[0]
             penalty = habit.sparsity * xp.sqrt(first * first + 1e-5).sum((1, 2))
-            penalty = penalty + habit.decay / habit.gain**2 * sum((w * w).sum((1, 2)) for w in network.weights)
+            penalty = penalty + habit.decay / habit.gain**2 * sum(
+                (w * w).sum((1, 2)) for w in network.weights
+            )
             return 2 * xp.log(misfit) + penalty / (count * (1 if has_gradients else 10))
 
         jac = (data.jac - known.T).swapaxes(0, 1)[:, None]
-        rows = data.x, data.y - data.x @ known, seen[..., None], np.nan_to_num(jac), ~np.isnan(jac) / steepness
-        model = chain(networks) if matrix is None else chain(Linear(matrix), networks)
-        training = Training(model, objective, rows, Schedule(steps, 0.04 if count < 1500 else 0.02), rng, track.context.device)
-        result: Network = training.run().steps[-1]
-        if matrix is None:
-            return result
-        weights = (matrix @ result.weights[0], *result.weights[1:])
-        return replace(result, weights=weights, skip=matrix @ result.skip + known)
+        rows = (
+            data.x,
+            data.y - data.x @ known,
+            seen[..., None],
+            np.nan_to_num(jac),
+            ~np.isnan(jac) / steepness,
+        )
+        schedule = Schedule(steps, 0.04 if count < 1500 else 0.02)
+        training = Training(
+            chain(*front, networks, *head), objective, rows, schedule, rng, track.context.device
+        )
+        result: Network = training.run().steps[len(front)]
+        if matrix is not None:  # folded in, so that predictions skip it
+            linear = (
+                np.zeros((len(seen), 1, sizes[-1]))
+                + known
+                + (0.0 if head else matrix @ result.skip)
+            )
+            result = replace(
+                result, weights=(matrix @ result.weights[0], *result.weights[1:]), skip=linear
+            )
+        return chain(result, *head)
 
     def whole(self, network: Map) -> Map:
         return chain(self.coordinates.inputs, network, self.coordinates.restore)
@@ -124,8 +148,10 @@ class _Pilots:
         score = rms(self._judge.outputs(values) - truth.y)
         if not np.isnan(held.jac).all():
             score = np.sqrt(score * rms(gradients.swapaxes(0, 1) * stretch - truth.jac))
-        # A later recipe has to earn its place.
-        handicap = 1.0 if not self.results else 1.1
+        # A later recipe has to earn its place; the more so against a scaling law's coordinates,
+        # which are slower to train but hold in the rare corners that no short run tests.
+        handicap = 1.1 if self.results else 1.0
+        handicap *= 0.5 if recipe.label == "logarithmic" else 1.0
         self.results.append((np.nan_to_num(handicap * score, nan=np.inf), error, recipe))
 
     @property
@@ -139,7 +165,9 @@ def ensemble_entry(track: Track, to_beat: float) -> Iterator[Entry]:
         pilots.run(_Recipe(label, track.coordinates[label], USUAL))
     for habit in OTHER_HABITS:
         pilots.run(replace(pilots.best[2], habit=habit))
-    for habit in FOR_NOISE if pilots.best[1] > 0.15 or pilots.best[2].habit.value_weight > 1 else ():
+    for habit in (
+        FOR_NOISE if pilots.best[1] > 0.15 or pilots.best[2].habit.value_weight > 1 else ()
+    ):
         pilots.run(replace(pilots.best[2], habit=habit))
     _, error, recipe = pilots.best
     if error > 10 * to_beat:
@@ -154,14 +182,17 @@ def ensemble_entry(track: Track, to_beat: float) -> Iterator[Entry]:
     misses = by_member[np.arange(len(data)), track.folds] - data.y
     held_out = data.y + _gain_from_averaging(recipe, networks, misses, track) * misses
     name = f"{members} {recipe.habit.name} networks in {recipe.label} coordinates"
-    yield Entry(name, chain(recipe.coordinates.inputs, Mean(networks)), recipe.coordinates.restore, held_out)
+    yield Entry(
+        name, chain(recipe.coordinates.inputs, Mean(networks)), recipe.coordinates.restore, held_out
+    )
 
 
-def _gain_from_averaging(recipe: _Recipe, networks: Network, misses: Array, track: Track) -> Array:
+def _gain_from_averaging(recipe: _Recipe, networks: Map, misses: Array, track: Track) -> Array:
     """A member's squared error is the mean's plus the members' variance, which needs no solves."""
     data, coordinates = track.data, recipe.coordinates
-    source = data.x[:1000] if track.marginals is None else track.marginals
-    fresh = track.context.rng.permuted(source, axis=0)
+    fresh = fresh_points(
+        data.x if track.marginals is None else track.marginals, 1000, track.context.rng
+    )
     spread = rms(networks(coordinates.inputs(fresh)).std(axis=0), 0)
     error = rms(coordinates.outputs(data.y + misses) - coordinates.outputs(data.y), 0)
     return np.asarray(np.sqrt(np.clip(1 - (spread / (error + 1e-300)) ** 2, 0.5, 1.0)))

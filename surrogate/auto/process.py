@@ -59,7 +59,10 @@ class _Process:
         d = data.x.shape[1]
         rows = np.concatenate(blocks)
         known = ~np.isnan(data.jac[rows]).any(axis=(1, 2))
-        given = [torch.tensor(np.nan_to_num(part)) for part in (data.x[rows], data.y[rows], data.jac[rows])]
+        given = [
+            torch.tensor(np.nan_to_num(part))
+            for part in (data.x[rows], data.y[rows], data.jac[rows])
+        ]
         missing = torch.tensor(np.where(known, 0.0, np.nan))[:, None, None]
         total = len(rows) + d * known.sum()
 
@@ -71,7 +74,9 @@ class _Process:
             noise, lengths = settings[:2].exp(), settings[2 : 2 + d].exp()
             misfit = log_det = settings.new_zeros(())
             for block in torch.arange(len(rows)).split([len(block) for block in blocks]):
-                observed, targets = _observations(y[block], jac[block] + missing[block].detach(), lengths)
+                observed, targets = _observations(
+                    y[block], jac[block] + missing[block].detach(), lengths
+                )
                 matrix = covariance(self.shape, x[block] / lengths, observed, noise, lengths)
                 with torch.no_grad():
                     factor = torch.linalg.cholesky(matrix)
@@ -84,7 +89,9 @@ class _Process:
             stretch = stretch + known.sum() * lengths.log().sum()
             return 10 * (0.5 * misfit.log() + (0.5 * log_det - stretch) / total)
 
-        bounds = [NOISE_BOUNDS] * 2 + [(-3.0, 8.0)] * d + (self.family.bounds if self.family else [])
+        bounds = (
+            [NOISE_BOUNDS] * 2 + [(-3.0, 8.0)] * d + (self.family.bounds if self.family else [])
+        )
         settings, value = minimise(surprise, self.settings, bounds, calls)
         return replace(self, settings=settings, surprise=value)
 
@@ -107,7 +114,12 @@ class _Process:
         held_out, owner = data.y.copy(), np.concatenate([folds, folds[observed.numpy()].repeat(d)])
         for fold in np.unique(folds):
             (entries,) = np.nonzero(owner == fold)
-            misses = lapack.dsysv(inverse[np.ix_(entries, entries)], weights[entries], lower=1, lwork=64 * len(entries))[2]
+            misses = lapack.dsysv(
+                inverse[np.ix_(entries, entries)],
+                weights[entries],
+                lower=1,
+                lwork=64 * len(entries),
+            )[2]
             held_out[folds == fold] -= misses[entries < count]
         slopes = np.zeros((count, d))
         slopes[observed.numpy()] = weights[count:].reshape(-1, d)
@@ -119,7 +131,11 @@ class _Process:
 def _start(data: Samples, noise: float = 1e-2) -> Array:
     """Each direction's length from how steep the output is along it."""
     d = data.x.shape[1]
-    steepness = np.sqrt(np.mean(data.jac[data.complete, 0] ** 2, axis=0)) if len(data.complete) else np.ones(d)
+    steepness = (
+        np.sqrt(np.mean(data.jac[data.complete, 0] ** 2, axis=0))
+        if len(data.complete)
+        else np.ones(d)
+    )
     lengths = 2 * np.sqrt(steepness.sum() / (steepness + 1e-4 * steepness.max() + 1e-300) + 1e-2)
     return np.log(np.concatenate([[noise, 3 * noise], np.minimum(lengths, 1e3)]))
 
@@ -134,10 +150,14 @@ def _blocks(data: Samples, order: Indices, count: int) -> list[Indices]:
     """Clusters: near neighbours are what tell the lengths and the noise."""
     blocks, left = [], order
     while len(left) >= 5 and len(blocks) < count:
-        nearest = left[np.argsort(np.sum((data.x[left] - data.x[left[0]]) ** 2, axis=1), kind="stable")]
+        nearest = left[
+            np.argsort(np.sum((data.x[left] - data.x[left[0]]) ** 2, axis=1), kind="stable")
+        ]
         # Half are near the first point, and half spread wide so that the amplitude shows too.
         mixed = np.column_stack([nearest, left]).ravel()
-        blocks.append(_rows_within(data, BLOCK, mixed[np.sort(np.unique(mixed, return_index=True)[1])]))
+        blocks.append(
+            _rows_within(data, BLOCK, mixed[np.sort(np.unique(mixed, return_index=True)[1])])
+        )
         left = left[~np.isin(left, blocks[-1])]
     return blocks
 
@@ -151,7 +171,9 @@ def kernel_entries(track: Track) -> Iterator[Entry]:
     if data.x.shape[1] <= MOST_DIRECTIONS or not len(data.complete):
         blocks = _blocks(data, order, 3)
         trials = [
-            _Process("matern", np.append(_start(c.applied(data)), c.vector), c.family).tuned(data, blocks[:1], calls // 5)
+            _Process("matern", np.append(_start(c.applied(data)), c.vector), c.family).tuned(
+                data, blocks[:1], calls // 5
+            )
             for c in candidates
         ]
         process = _best_shape(min(trials, key=lambda trial: trial.surprise), data, blocks, calls)
@@ -166,12 +188,18 @@ def kernel_entries(track: Track) -> Iterator[Entry]:
 def _best_shape(process: _Process, data: Samples, blocks: list[Indices], calls: int) -> _Process:
     shapes: tuple[Shape, ...] = ("matern", "gaussian")
     trials = [replace(process, shape=shape).tuned(data, blocks[:1], calls // 3) for shape in shapes]
-    return min(trials, key=lambda trial: trial.surprise).tuned(data, blocks, calls // len(blocks) * 2)
+    return min(trials, key=lambda trial: trial.surprise).tuned(
+        data, blocks, calls // len(blocks) * 2
+    )
 
 
-def _on_active_directions(candidates: list[Coordinates], order: Indices, track: Track) -> Iterator[Entry]:
+def _on_active_directions(
+    candidates: list[Coordinates], order: Indices, track: Track
+) -> Iterator[Entry]:
     """In the coordinates whose gradients span the fewest directions, on those directions."""
-    spectra = [principal_directions(c.applied(track.data[track.data.complete]).jac) for c in candidates]
+    spectra = [
+        principal_directions(c.applied(track.data[track.data.complete]).jac) for c in candidates
+    ]
     # The entropy of the directions' shares.
     shares = [np.sqrt(values + 1e-300) / np.sqrt(values + 1e-300).sum() for values, _ in spectra]
     entropies = np.array([-share @ np.log(share) for share in shares])
@@ -180,12 +208,23 @@ def _on_active_directions(candidates: list[Coordinates], order: Indices, track: 
     left_over = 1 - np.cumsum(values) / (values.sum() + 1e-300)
     count = min(1 + int(np.sum(left_over > 1e-10)), MOST_DIRECTIONS)
     # A cliff in the spectrum, with little below it, is where the gradients' noise begins.
-    cliffs = (values[1:] < 0.02 * values[:-1]) & (values[1:] < 10 * np.median(values)) & (left_over[:-1] < 0.1)
+    cliffs = (
+        (values[1:] < 0.02 * values[:-1])
+        & (values[1:] < 10 * np.median(values))
+        & (left_over[:-1] < 0.1)
+    )
     if cliffs[: len(values) // 3].any():
         count = min(count, 1 + int(np.argmax(cliffs)))
-    if left_over[count - 1] < 0.1 and count * len(track.data) < 4 * track.budget.kernel_size + 10 * len(track.data):
+    if left_over[count - 1] < 0.1 and count * len(
+        track.data
+    ) < 4 * track.budget.kernel_size + 10 * len(track.data):
         data = _projected(candidates[best].applied(track.data), vectors[:, :count])
-        process = _best_shape(_Process("matern", _start(data)), data, _blocks(data, order, 3), track.budget.likelihood_calls // 2)
+        process = _best_shape(
+            _Process("matern", _start(data)),
+            data,
+            _blocks(data, order, 3),
+            track.budget.likelihood_calls // 2,
+        )
         name = f"Gaussian process on {count} active direction{'s' * (count > 1)}"
         yield _entry(name, process, candidates[best], vectors[:, :count], order, track)
 
@@ -194,7 +233,14 @@ def _projected(data: Samples, directions: Array) -> Samples:
     return Samples(data.x @ directions, data.y, data.jac @ directions)
 
 
-def _entry(name: str, process: _Process, coordinates: Coordinates, directions: Array | None, order: Indices, track: Track) -> Entry:
+def _entry(
+    name: str,
+    process: _Process,
+    coordinates: Coordinates,
+    directions: Array | None,
+    order: Indices,
+    track: Track,
+) -> Entry:
     data = coordinates.applied(track.data)
     data = data if directions is None else _projected(data, directions)
     rows = _rows_within(data, track.budget.kernel_size, order)
@@ -206,4 +252,9 @@ def _entry(name: str, process: _Process, coordinates: Coordinates, directions: A
     held_out = coordinates.restore(held_out)
     if directions is None:
         return Entry(name, chain(coordinates.inputs, mean), coordinates.restore, held_out)
-    return Entry(name, chain(coordinates.inputs, Linear(directions)), chain(mean, coordinates.restore), held_out)
+    return Entry(
+        name,
+        chain(coordinates.inputs, Linear(directions)),
+        chain(mean, coordinates.restore),
+        held_out,
+    )

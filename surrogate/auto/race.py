@@ -37,12 +37,17 @@ class Auto(Method):
         groups = [[i] for i in range(count)] if count <= MOST_SEPARATE_OUTPUTS else [range(count)]
         seed = context.rng.integers(2**62)  # the same for each, so that their order does not matter
         contexts = (Context(np.random.default_rng(seed), context.device) for _ in groups)
-        fits = [self._race(data.outputs(g), marginals, c) for g, c in zip(groups, contexts, strict=True)]
+        fits = [
+            self._race(data.outputs(g), marginals, c) for g, c in zip(groups, contexts, strict=True)
+        ]
         if len(fits) == 1:
             return fits[0]
         widths = [fit.features.map(data.x[:1]).shape[1] for fit in fits]
         own = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
-        profiles = (chain(Linear.selecting(c, sum(widths)), f.profile) for c, f in zip(own, fits, strict=True))
+        profiles = (
+            chain(Linear.selecting(c, sum(widths)), f.profile)
+            for c, f in zip(own, fits, strict=True)
+        )
         notes = tuple(note for fit in fits for note in fit.features.notes)
         features = Features(Join(tuple(fit.features.map for fit in fits)), notes=notes)
         return Fit(features, Join(tuple(profiles)), np.hstack([fit.held_out for fit in fits]))
@@ -68,7 +73,10 @@ class Auto(Method):
         notes = (
             f"{label}: chose {winner.name}, with {count} feature{'s' * (count > 1)}.",
             f"{label}: held-out errors over the output's spread were "
-            + "; ".join(f"{100 * standings[name]:.2g} % ({name})" for name in sorted(standings, key=standings.__getitem__))
+            + "; ".join(
+                f"{100 * standings[name]:.2g} % ({name})"
+                for name in sorted(standings, key=standings.__getitem__)
+            )
             + ".",
         )
         back = outward.inverse()
@@ -140,7 +148,9 @@ def _blended(entries: list[Entry], data: Samples) -> Entry:
     average = np.vstack([weight * np.eye(data.y.shape[1]) for weight, _ in kept])
     return Entry(
         "a blend of " + " and ".join(f"{entry.name} ({weight:.0%})" for weight, entry in kept),
-        chain(Join(tuple(chain(entry.features, entry.profile) for _, entry in kept)), Linear(average)),
+        chain(
+            Join(tuple(chain(entry.features, entry.profile) for _, entry in kept)), Linear(average)
+        ),
         chain(),
         sum(weight * entry.held_out for weight, entry in kept),
     )

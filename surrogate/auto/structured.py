@@ -53,7 +53,12 @@ class _Scout:
         best, misses = _Trial(np.inf, Eigen(), label), 0
         for degree in (1, 2, 3, 5, 8, 11, 14, 17) if basis == "additive" else (2, 3, 4):
             terms = d * degree if basis == "additive" else comb(d + degree, degree)
-            if terms > room or misses == 2 or best.loss < 1e-16 or (terms > 400 and best.loss > 0.03 and degree > 2):
+            if (
+                terms > room
+                or misses == 2
+                or best.loss < 1e-16
+                or (terms > 400 and best.loss > 0.03 and degree > 2)
+            ):
                 break
             method = Eigen(basis=basis, degree=degree, n_features=features, iterations=3 * features)
             trial = self.trial(method, label)
@@ -99,5 +104,14 @@ def structured_entries(track: Track) -> Iterator[Entry]:
             (fit,) = method.train([data], _marginals(track, label), track.context)
             held_out = np.full_like(track.data.y, np.nan)
             held_out[rows] = restore(fit.held_out)
-            kind = f"{method.basis} polynomial of degree {method.degree}" if isinstance(method, Eigen) else "tree of polynomials"
-            yield Entry(f"{kind} in {label} coordinates", chain(inputs, fit.features.map), chain(fit.profile, restore), held_out)
+            kind = (
+                f"{method.basis} polynomial of degree {method.degree}"
+                if isinstance(method, Eigen)
+                else "tree of polynomials"
+            )
+            yield Entry(
+                f"{kind} in {label} coordinates",
+                chain(inputs, fit.features.map),
+                chain(fit.profile, restore),
+                held_out,
+            )

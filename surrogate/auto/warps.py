@@ -70,6 +70,19 @@ class Coordinates:
     def restore(self) -> Chain:
         return chain(*(step.inverse() for step in (self.output_scale, self.output_bend) if step))
 
+    @property
+    def log_unit(self) -> float | None:
+        """If the one output's bend is a logarithm, how much of it a standardised unit is."""
+        bend = self.output_bend
+        if (
+            bend is None
+            or self.family.kind != "one-sided"
+            or len(bend.power) > 1
+            or bend.power[0] > 0.002
+        ):
+            return None
+        return float(1 / (bend.power[0] * self.output_scale.factor[0]))
+
     def applied(self, data: Samples) -> Samples:
         return transformed(data, self.inputs, self.outputs)
 
@@ -89,12 +102,19 @@ class Family:
         self._width = np.median(np.abs(data.y - self._middle), axis=0) + 1e-12
         self._poles = poles
         self._least, self._output_least = _nearest(data.x, poles[0]), _nearest(data.y, poles[1])
-        gap, power = (-28.0, 3.0), (1e-3, 1.0)
-        parts = [(np.log(0.03 * np.median(data.x, axis=0) + 1e-12), gap), (np.full(d, 0.3), (-2.0, 2.0))]
+        gap, power = (-36.0, 3.0), (1e-5, 1.0)
+        parts = [
+            (np.log(0.03 * np.median(data.x, axis=0) + 1e-12), gap),
+            (np.full(d, 0.3), (-2.0, 2.0)),
+        ]
         if kind == "one-sided":
             parts += [(np.log(0.3 * self._middle + 1e-12), gap), (np.full(q, 0.01), power)]
         elif kind == "two-sided":
-            parts += [(np.zeros(q), (-4.0, 5.0)), (np.full(q, 0.1), power), (np.zeros(q), (-5.0, 5.0))]
+            parts += [
+                (np.zeros(q), (-4.0, 5.0)),
+                (np.full(q, 0.1), power),
+                (np.zeros(q), (-5.0, 5.0)),
+            ]
         self.start = np.concatenate([values for values, _ in parts])
         self.bounds = [limits for values, limits in parts for _ in values]
 
@@ -111,7 +131,7 @@ class Family:
         if self.kind == "two-sided":
             return bend, Warp(middle + width * shift[0], width * xp.exp(size), power)
         pole = output_least + xp.exp(size)
-        return bend, Warp(-pole, 0.01 * pole, power)
+        return bend, Warp(-pole, 1e-3 * pole, power)
 
     def logarithmic(self) -> Array:
         """Logarithms about those poles that lie below the data; the other inputs stay straight."""
@@ -123,14 +143,17 @@ class Family:
         if self.kind == "one-sided":
             (below,) = np.nonzero(-output_poles > self._output_least)
             vector[2 * d + below] = np.log(-output_poles[below] - self._output_least[below])
-            vector[2 * d + q + below] = 1e-3
+            vector[2 * d + q + below] = 1e-5
         return np.clip(vector, *np.transpose(self.bounds))
 
     def coordinates(self, vector: Array) -> Coordinates:
         bend, output = self.bends(vector)
         straight = (bend.power == 1).all()
         x, y = bend(self._data.x), output(self._data.y) if output else self._data.y
-        x_scale, y_scale = Scale.standardising(self._data.x if straight else x), Scale.standardising(y)
+        x_scale, y_scale = (
+            Scale.standardising(self._data.x if straight else x),
+            Scale.standardising(y),
+        )
         return Coordinates(self, vector, None if straight else bend, x_scale, output, y_scale)
 
     def bent(self, vector: Tensor, x: Tensor, y: Tensor, jac: Tensor) -> tuple[Tensor, ...]:
@@ -151,7 +174,7 @@ class Family:
 def _nearest(values: Array, poles: Array) -> Array:
     """How near a pole may come: new points fall below the lowest by about the spacing there."""
     lowest, next_lowest = np.array([np.unique(column)[:4][[0, -1]] for column in values.T]).T
-    clear = np.maximum(np.minimum(0.5 * (next_lowest - lowest), 0.02) - lowest, 1e-12)
+    clear = np.maximum(np.minimum(0.5 * (next_lowest - lowest), 0.02) - lowest, 1e-15)
     return np.where(poles < 0, np.minimum(clear, -0.5 * poles), clear)
 
 
@@ -166,7 +189,7 @@ def scaling_poles(data: Samples) -> tuple[Array, Array]:
         factors = np.column_stack([data.jac[:, i], np.ones(count)])
         columns = np.hstack([factors * np.column_stack([data.x, data.y[:, i]]), factors])
         columns /= np.linalg.norm(columns, axis=1, keepdims=True)
-        lengths = np.linalg.norm(columns, axis=0) + 1e-300
+        lengths = np.linalg.norm(columns, axis=0) + 1e-100
         _, sizes, axes = np.linalg.svd(columns / lengths, full_matrices=False)
         laws = axes[sizes <= max(1e-6 * sizes[0], 1.5 * sizes[-1])]
         if sizes[-1] < 0.1 * sizes[-2] or sizes[-1] < 1e-6 * sizes[0]:

@@ -3,7 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -14,13 +19,17 @@ from ..methods.base import Method
 from ..samples import Samples
 
 
-class GradfoldRegressor(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class GradfoldRegressor(
+    ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator
+):  # type: ignore[misc]
     """`predict` gives f(g(X)) and `transform` gives g(X). `surrogate_` is the fitted model.
 
     Gradients go to `fit` as `jac`, which cross-validation splits with the rows.
     """
 
-    def __init__(self, method: Method | None = None, inputs: Law | None = None, random_state: Any = 0) -> None:
+    def __init__(
+        self, method: Method | None = None, inputs: Law | None = None, random_state: Any = 0
+    ) -> None:
         self.method = method
         self.inputs = inputs
         self.random_state = random_state

@@ -30,4 +30,6 @@ class SurrogateModule(torch.nn.Module):
         buffers = map(self.get_buffer, self._names)
         whole = convert(self._map, lambda tensor, _: next(buffers).view(tensor.dtype))
         y: torch.Tensor = whole(x.double().reshape(-1, x.shape[-1]))
-        return y.reshape(*x.shape[:-1], y.shape[-1]).to(x.dtype if x.is_floating_point() else y.dtype)
+        return y.reshape(*x.shape[:-1], y.shape[-1]).to(
+            x.dtype if x.is_floating_point() else y.dtype
+        )

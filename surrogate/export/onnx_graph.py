@@ -68,8 +68,16 @@ class _Value:
             return node("Unsqueeze", [self], lambda a: a[*lead, None], [[axis]])
         if isinstance(part, slice):
             limits = [[part.start or 0], [2**62 if part.stop is None else part.stop], [axis]]
-            return self if part == slice(None) else node("Slice", [self], lambda a: a[*lead, part], limits)
-        rows = self.functions.cast(part, np.int64) if isinstance(part, _Value) else self.functions.constant(part, np.int64)
+            return (
+                self
+                if part == slice(None)
+                else node("Slice", [self], lambda a: a[*lead, part], limits)
+            )
+        rows = (
+            self.functions.cast(part, np.int64)
+            if isinstance(part, _Value)
+            else self.functions.constant(part, np.int64)
+        )
         return node("Gather", [self, rows], lambda a, i: np.take(a, i, axis), axis=axis)
 
 
@@ -85,10 +93,19 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(array, name))
         return _Value(self, name, array)
 
-    def node(self, kind: str, inputs: Sequence[Any], compute: Callable[..., Any], integers: Sequence[Any] = (), **attributes: Any) -> _Value:
+    def node(
+        self,
+        kind: str,
+        inputs: Sequence[Any],
+        compute: Callable[..., Any],
+        integers: Sequence[Any] = (),
+        **attributes: Any,
+    ) -> _Value:
         values = [given if isinstance(given, _Value) else self.constant(given) for given in inputs]
         names = [value.name for value in [*values, *(self.constant(i, np.int64) for i in integers)]]
-        self.nodes.append(helper.make_node(kind, names, [name := f"v{len(self.nodes)}"], **attributes))
+        self.nodes.append(
+            helper.make_node(kind, names, [name := f"v{len(self.nodes)}"], **attributes)
+        )
         return _Value(self, name, compute(*(value.example for value in values)))
 
     def _unary(self, kind: str, compute: Any, x: Any) -> Any:
@@ -102,7 +119,12 @@ class _Graph:
     sign = partialmethod(_unary, "Sign", np.sign)
 
     def cast(self, x: _Value, dtype: Any) -> _Value:
-        return self.node("Cast", [x], lambda a: a.astype(dtype), to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return self.node(
+            "Cast",
+            [x],
+            lambda a: a.astype(dtype),
+            to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)),
+        )
 
     def cosh(self, x: Any) -> Any:
         return 0.5 * (self.exp(x) + self.exp(-x))
@@ -158,7 +180,9 @@ def to_onnx(model: Surrogate, path: PathLike) -> None:
     whole = convert(model.whole, lambda a, _: graph.constant(a) if a.dtype.kind == "f" else a)
     y, gradients = whole.jacobian(_Value(graph, "x", model.span.mean(axis=0)[None]))
     results = {"y": y, "jac": gradients.swapaxes(0, 1)}
-    graph.nodes += [helper.make_node("Identity", [value.name], [name]) for name, value in results.items()]
+    graph.nodes += [
+        helper.make_node("Identity", [value.name], [name]) for name, value in results.items()
+    ]
 
     def declare(name: str, shape: Sequence[int]) -> Any:
         return helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["n", *shape])
@@ -171,7 +195,12 @@ def to_onnx(model: Surrogate, path: PathLike) -> None:
         [declare(name, value.shape[1:]) for name, value in results.items()],
         [constant for constant in graph.constants if constant.name in used],
     )
-    proto = helper.make_model(body, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION, producer_name="gradfold")
+    proto = helper.make_model(
+        body,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="gradfold",
+    )
     facts = {
         "inputs": model.input_names,
         "outputs": model.output_names,

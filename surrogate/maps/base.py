@@ -46,7 +46,9 @@ def convert(tree: T, change: Callable[[Any, bool], Any], learned: bool = False) 
     result: Any = tree
     if is_dataclass(tree) and not isinstance(tree, type):
         names = getattr(tree, "learned", ())
-        parts = {f.name: convert(getattr(tree, f.name), change, f.name in names) for f in fields(tree)}
+        parts = {
+            f.name: convert(getattr(tree, f.name), change, f.name in names) for f in fields(tree)
+        }
         result = replace(tree, **parts)
     elif isinstance(tree, tuple):
         result = tuple(convert(part, change, learned) for part in tree)

@@ -69,7 +69,9 @@ class Chain(Map):
 
 
 def chain(*steps: Map) -> Chain:
-    return Chain(tuple(s for step in steps for s in (step.steps if isinstance(step, Chain) else [step])))
+    return Chain(
+        tuple(s for step in steps for s in (step.steps if isinstance(step, Chain) else [step]))
+    )
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,11 @@ class Flow(Map):
         hidden = width * (1 + affine)
         layers = [
             CouplingLayer(
-                draw(kept, hidden, kept), draw(1, hidden, kept), outer(), outer() if affine else None, p
+                draw(kept, hidden, kept),
+                draw(1, hidden, kept),
+                outer(),
+                outer() if affine else None,
+                p,
             )
             for p in permutations
         ]

@@ -110,6 +110,8 @@ class ErrorBound(Stored):
         backward = self.forces if self.dual_forces is None else self.dual_forces
         pairs = zip(system.readout, self.readouts, strict=True)
         dual = np.column_stack([residual_norm(matrices.mT, *pair, backward) for pair in pairs])
-        alpha = np.min(active[:, self.coercive] / self.reference[self.coercive], axis=1, initial=np.inf)
+        alpha = np.min(
+            active[:, self.coercive] / self.reference[self.coercive], axis=1, initial=np.inf
+        )
         alpha = np.maximum(alpha, 1e-300) if len(self.coercive) else np.ones(len(x))
         return np.asarray((primal / alpha)[:, None] * dual + self.rounding)

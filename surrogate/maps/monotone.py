@@ -51,15 +51,15 @@ class BoxCox(Map):
     def linearize(self, x: Tensor) -> tuple[Tensor, Pullback]:
         xp = functions_for(x)
         pole = self.least + xp.exp(self.gap)
-        ratio = (x + pole) / (0.01 * pole)
-        log_r = xp.asinh(ratio) - xp.log(100.0 / pole + 200.0)
+        ratio = (x + pole) / (1e-3 * pole)
+        log_r = xp.asinh(ratio) - xp.log(1e3 / pole + 2e3)
         power = self.power + 1e-9  # never exactly the logarithm
         half = 0.5 * power * log_r
         root = xp.exp(half)
         stretch = 0.5 + pole  # makes the slope 1 in mid-range
 
         def pullback(v: Tensor) -> Tensor:
-            return v * (root * root * (100.0 * stretch / pole) / xp.sqrt(1.0 + ratio * ratio))
+            return v * (root * root * (1e3 * stretch / pole) / xp.sqrt(1.0 + ratio * ratio))
 
         return root * xp.sinh(half) * (2.0 * stretch / power), pullback
 

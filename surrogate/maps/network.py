@@ -77,3 +77,17 @@ class Perturbed(Map):
         x, xi = xp.split(x, self.inputs)
         h, pull = self.inner.linearize(x)
         return h + self.noise * xi, lambda v: xp.join([pull(v), self.noise * v])
+
+
+@dataclass(frozen=True)
+class SoftMaximum(Map):
+    """y = log(mean exp(sharpness · x)) / sharpness: the logarithm of a sum of positive parts."""
+
+    sharpness: float
+
+    def linearize(self, x: Tensor) -> tuple[Tensor, Pullback]:
+        xp, count = functions_for(x), x.shape[-1]
+        middle = x.sum(-1)[..., None] / count
+        parts = xp.exp(xp.clip(self.sharpness * (x - middle), -80.0, 80.0))
+        total = parts.sum(-1)[..., None]
+        return middle + xp.log(total / count) / self.sharpness, lambda v: v * (parts / total)

@@ -72,11 +72,15 @@ class Polynomial(Map):
             centres.append(np.mean(points * current**2, axis=0))
             following = (points - centres[-1]) * current - norms[-1] * before
             # With fewer distinct points than the degree, the norm is rounding.
-            norms.append(np.maximum(np.sqrt(np.mean(following**2, axis=0)), 1e-3 * points.std(0) + 1e-100))
+            norms.append(
+                np.maximum(np.sqrt(np.mean(following**2, axis=0)), 1e-3 * points.std(0) + 1e-100)
+            )
             before, current = current, following / norms[-1]
         low, high = points.min(axis=0), points.max(axis=0)
         identity = np.zeros((len(terms), 0))
-        return cls(np.array(centres), np.array(norms[1:]), low, high, *table, identity).widened(margin)
+        return cls(np.array(centres), np.array(norms[1:]), low, high, *table, identity).widened(
+            margin
+        )
 
     def widened(self, margin: float) -> "Polynomial":
         extra = margin * (self.high - self.low)

@@ -51,7 +51,9 @@ class Alignment:
 
     def project(self, coefficients: Array) -> tuple[Array, Array, Array]:
         """A basis of range(∇gᵀ) (n, m, d), ∇f (n, q, m), and the part of ∇u left over."""
-        gradients = np.stack([slopes @ coefficients[terms] for terms, slopes in self.blocks], axis=1)
+        gradients = np.stack(
+            [slopes @ coefficients[terms] for terms, slopes in self.blocks], axis=1
+        )
         basis, upper = np.linalg.qr(gradients)
         along = self.jac @ basis
         definite = upper + 1e-12 * np.eye(upper.shape[1])
@@ -82,7 +84,9 @@ class Alignment:
             # The ridge leans to the smoothest of several exact answers.
             ridge = (1e-8 if coefficients.size else 1e-13) * np.diag(self.metric.diagonal())
             size = second if formulation == "generalised" else unit
-            _, vector = linalg.eigh(size, second - first + ridge + 1e-13 * size, subset_by_index=[terms - 1] * 2)
+            _, vector = linalg.eigh(
+                size, second - first + ridge + 1e-13 * size, subset_by_index=[terms - 1] * 2
+            )
             coefficients = self.normalised(np.hstack([coefficients, vector]))
         return coefficients
 
@@ -91,7 +95,9 @@ class Alignment:
         gram = coefficients.T @ self.metric @ coefficients
         factor = np.linalg.cholesky(gram + 1e-14 * np.diag(gram.diagonal()))
         unit = np.linalg.solve(factor, coefficients.T).T
-        return np.asarray(unit * np.sign(unit[np.abs(unit).argmax(axis=0), np.arange(unit.shape[1])]))
+        return np.asarray(
+            unit * np.sign(unit[np.abs(unit).argmax(axis=0), np.arange(unit.shape[1])])
+        )
 
     def descent(self, coefficients: Array) -> Array:
         """Minus half the loss's gradient: (terms, m)."""
@@ -109,7 +115,10 @@ class Alignment:
             known, pairs = self._along(basis), slopes.mT @ slopes
             hessian = np.block(
                 [
-                    [self._gram(pairs[:, i, j]) - _outer_sum(known, pairs[:, i, j]) for j in range(m)]
+                    [
+                        self._gram(pairs[:, i, j]) - _outer_sum(known, pairs[:, i, j])
+                        for j in range(m)
+                    ]
                     for i in range(m)
                 ]
             )
@@ -123,7 +132,7 @@ class Alignment:
                 damping *= 10
             else:
                 break
-            stalled = lower > 0.995 * loss
+            stalled = lower > 0.999 * loss
             coefficients, loss, damping = trial, lower, max(damping / 10, 1e-12)
             if stalled:
                 break

@@ -52,7 +52,9 @@ class Autoencoder(FlowMethod):
         loss, divergence = feature_space_loss(model, x, gradients)
         return loss, self.penalty * divergence / x.shape[-1]
 
-    def train(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Fit]:
+    def train(
+        self, datasets: list[Samples], marginals: Array | None, context: Context
+    ) -> list[Fit]:
         if self.loss == "feature-space":
             return super().train(datasets, marginals, context)
         return [self._zero_padded(data, context) for data in datasets]
@@ -69,8 +71,12 @@ class Autoencoder(FlowMethod):
                 "and fewer features than inputs."
             )
         seen = data.folds(FOLDS, context.rng) != 0
-        whole, partial = (features.map for features in self.learn_all([data, data[seen]], None, context))
+        whole, partial = (
+            features.map for features in self.learn_all([data, data[seen]], None, context)
+        )
         assert isinstance(whole, Flow) and isinstance(partial, Flow)
         rescale = Linear(rescaling[:-1], rescaling[-1])
-        held_out = np.where(seen[:, None], np.nan, chain(partial, InverseFlow(partial), rescale)(data.x))
+        held_out = np.where(
+            seen[:, None], np.nan, chain(partial, InverseFlow(partial), rescale)(data.x)
+        )
         return Fit(Features(whole), chain(InverseFlow(whole), rescale), held_out)

@@ -8,12 +8,13 @@ from pydantic import Field, PositiveInt
 
 from ..archive import Stored
 from ..arrays import Array, Indices, rms
-from ..coordinates import standardising, to_gaussian
+from ..calibration import nearest_distance
+from ..coordinates import fresh_points, resembling, standardising, to_gaussian
 from ..laws import Law
 from ..maps.base import Map
-from ..maps.compose import Augment, averaged, chain
+from ..maps.compose import Augment, Scale, averaged, chain
 from ..model import evaluate
-from ..profiles import FOLDS, AnyProfile, KernelProfile, ProfileData
+from ..profiles import FOLDS, PROBED, AnyProfile, KernelProfile, ProfileData
 from ..samples import Samples
 from ..settings import Context, Settings
 
@@ -45,12 +46,13 @@ class Method(Settings):
     needs_gradients: ClassVar[bool] = True
 
     def input_map(self, x: Array, inputs: Law | None) -> Map:
-        """Remark 11's transform needs declared inputs; without them, they are standardised."""
-        if self.coordinates == "gaussian" and inputs is not None:
-            return to_gaussian(inputs)
+        if self.coordinates == "gaussian":
+            return to_gaussian(inputs or resembling(x))
         return standardising(x, inputs)
 
-    def train(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Fit]:
+    def train(
+        self, datasets: list[Samples], marginals: Array | None, context: Context
+    ) -> list[Fit]:
         """One fit for each standardised dataset. `marginals` are equally likely input values."""
         return [self.train_one(data, marginals, context) for data in datasets]
 
@@ -69,9 +71,13 @@ class TwoStep(Method):
     profile: AnyProfile = KernelProfile()
     validation: int = Field(1, ge=0, le=FOLDS)
 
-    def train(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Fit]:
+    def train(
+        self, datasets: list[Samples], marginals: Array | None, context: Context
+    ) -> list[Fit]:
         if self.n_features > (inputs := datasets[0].x.shape[1]):
-            raise ValueError(f"n_features is {self.n_features}, expected at most the {inputs} inputs.")
+            raise ValueError(
+                f"n_features is {self.n_features}, expected at most the {inputs} inputs."
+            )
         folds = [data.folds(FOLDS, context.rng) for data in datasets]
         subsets = [
             data[fold != left_out]
@@ -80,26 +86,33 @@ class TwoStep(Method):
         ]
         usable = [data[data.complete] if self.needs_gradients else data for data in subsets]
         learned = self.learn_all(usable, marginals, context)
-        fits = (self.with_profile(*pair, context) for pair in zip(learned, subsets, strict=True))
+        fits = (
+            self.with_profile(*pair, marginals, context)
+            for pair in zip(learned, subsets, strict=True)
+        )
         return [
             _judged(next(fits), list(islice(fits, self.validation)), data, fold)
             for data, fold in zip(datasets, folds, strict=True)
         ]
 
-    def learn_all(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Features]:
+    def learn_all(
+        self, datasets: list[Samples], marginals: Array | None, context: Context
+    ) -> list[Features]:
         return [self.learn(data, marginals, context) for data in datasets]
 
     def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
         raise NotImplementedError
 
-    def with_profile(self, features: Features, everything: Samples, context: Context) -> Fit:
+    def with_profile(
+        self, features: Features, everything: Samples, marginals: Array | None, context: Context
+    ) -> Fit:
         stride = -(-len(everything) // MOST_PROFILE_ROWS)
         data, nodes, x = everything[::stride], None, everything.x[::stride]
         if k := features.augment:
             # Exact for cubics in ξ. Each sample takes one node.
             nodes = np.sqrt(k) * np.vstack([np.eye(k), -np.eye(k)])
             x = np.hstack([x, np.resize(nodes, (len(x), k))])
-        regression = profile_data(features.map, x, data, context)
+        regression = profile_data(features.map, x, data, marginals, context)
         profile, predictions = self.profile.fit(regression, context)
         held_out = np.full_like(everything.y, np.nan)
         held_out[::stride] = predictions
@@ -121,14 +134,24 @@ def _judged(whole: Fit, partial: list[Fit], data: Samples, folds: Indices) -> Fi
     return whole._replace(held_out=held_out) if worse else whole
 
 
-def profile_data(g: Map, x: Array, data: Samples, context: Context) -> ProfileData:
+def profile_data(
+    g: Map, x: Array, data: Samples, marginals: Array | None, context: Context
+) -> ProfileData:
     z, gradients = g.jacobian(x)
     basis, metric = np.linalg.qr(gradients[..., : data.x.shape[1]].transpose(1, 2, 0))
     known = ~np.isnan(data.jac).any(axis=(1, 2), keepdims=True)
     slopes = known * (basis.mT @ np.nan_to_num(data.jac).mT)
-    return ProfileData(z, data.y, known * metric, slopes, data.folds(FOLDS, context.rng))
+    fresh = fresh_points(data.x if marginals is None else marginals, PROBED, context.rng)
+    unseen = evaluate(g, np.pad(fresh, [(0, 0), (0, x.shape[1] - fresh.shape[1])]))
+    scale = Scale.standardising(z)
+    remote = np.argsort(-nearest_distance(scale(unseen), scale(z[:1000])), kind="stable")[:60]
+    return ProfileData(
+        z, data.y, known * metric, slopes, data.folds(FOLDS, context.rng), unseen[remote]
+    )
 
 
 def unit_gradients(data: Samples) -> Array:
     """(outputs, n, d), scaled so that E‖∇u‖² = 1: a loss is then the share left unexplained."""
-    return np.asarray(data.jac.swapaxes(0, 1) / (rms(data.jac) * np.sqrt(data.jac[0].size) + 1e-300))
+    return np.asarray(
+        data.jac.swapaxes(0, 1) / (rms(data.jac) * np.sqrt(data.jac[0].size) + 1e-300)
+    )

@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ..arrays import Tensor
 from ..losses import feature_space_loss, input_space_loss, level_set_loss
@@ -28,7 +28,9 @@ class FlowShape(Settings):
         orders: list[Any] = [None] * self.layers
         if self.permutation == "random":
             orders = [np.eye(size)[shuffles.permutation(size)] for _ in orders[1:]] + [None]
-        return Flow.random(size, features, orders, rng, self.coupling, self.width, self.near_identity)
+        return Flow.random(
+            size, features, orders, rng, self.coupling, self.width, self.near_identity
+        )
 
 
 class FlowMethod(Descent, FlowShape):
@@ -57,6 +59,7 @@ class CouplingFlow(FlowMethod):
     loss: Literal["input-space", "feature-space"] = "input-space"
     penalty: NonNegativeFloat = 1e-4
     weight_decay: NonNegativeFloat = 0.5
+    learning_rate: PositiveFloat = 0.035
 
     @classmethod
     def as_published(cls, **settings: Any) -> Self:
@@ -82,14 +85,16 @@ class CouplingFlow(FlowMethod):
 class LevelSet(FlowMethod):
     """Nonlinear level-set learning (NLL): E Σᵢ₌ₘ₊₁ (Jᵢ·∇u / ‖Jᵢ‖)² + `penalty` · E(det J − 1)².
 
-    Jᵢ are the columns of J = ∇φ⁻¹. Source: Zhang et al. (2019), as the paper's equation 21.
+    Jᵢ are the columns of J = ∇φ⁻¹. The loss also vanishes if they all turn parallel, which
+    `skew_penalty` · E log(∏‖Jᵢ‖ / det J) prevents. Source: Zhang et al. (2019), as the paper's equation 21.
     """
 
     method: Literal["nll"] = "nll"
     penalty: NonNegativeFloat = 1e-3
+    skew_penalty: NonNegativeFloat = 1e-2
     weight_decay: NonNegativeFloat = 0.1
     steps: PositiveInt = 500
 
     def losses(self, model: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
-        loss, volume_change = level_set_loss(model, x, gradients)
-        return loss, self.penalty * volume_change
+        loss, volume_change, skew = level_set_loss(model, x, gradients)
+        return loss, self.penalty * volume_change + self.skew_penalty * skew

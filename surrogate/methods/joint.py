@@ -42,7 +42,9 @@ class Joint(Method, Trained, FlowShape):
             g = chain(Linear(np.eye(inputs, size)), self.flow(size, m, rng))
         f = Network.random([m, *self.profile_hidden, data.y.shape[1]], "sigmoid", rng, gain=2.0)
 
-        def objective(model: Map, x: Tensor, y: Tensor, seen: Tensor, jac: Tensor, known: Tensor) -> Tensor:
+        def objective(
+            model: Map, x: Tensor, y: Tensor, seen: Tensor, jac: Tensor, known: Tensor
+        ) -> Tensor:
             values, gradients = model.jacobian(x) if self.loss == "h1" else (model(x), None)
             misfit = mean_square((seen * (values - y))[None])
             if gradients is not None:

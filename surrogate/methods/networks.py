@@ -47,21 +47,26 @@ class Drills(Descent):
     """
 
     method: Literal["drills"] = "drills"
-    hidden: tuple[PositiveInt, ...] = (32,)
-    penalty: NonNegativeFloat = 10.0
+    hidden: tuple[PositiveInt, ...] = (64,)
+    coordinates: Literal["gaussian", "standardised"] = "gaussian"
+    penalty: NonNegativeFloat = 1.0
+    weight_decay: NonNegativeFloat = 0.1
     steps: PositiveInt = 500
-    learning_rate: PositiveFloat = 0.01
 
     def start(self, size: int, rng: np.random.Generator) -> tuple[Network, ...]:
         sizes = [size, *self.hidden, size]
         return tuple(Network.random(sizes, "tanh", rng, skip=np.eye(size)) for _ in range(2))
 
-    def losses(self, model: tuple[Network, ...], x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+    def losses(
+        self, model: tuple[Network, ...], x: Tensor, gradients: Tensor
+    ) -> tuple[Tensor, Tensor]:
         encoder, decoder = model
         restored, columns = decoder.jacobian(encoder(x))
         # Part of the loss, not a penalty beside it: the first term alone can be driven to zero.
         irreversible = mean_square((restored - x)[None]) / x.shape[-1]
-        return level_set_misfit(columns, gradients, self.n_features) + self.penalty * irreversible, 0.0
+        return level_set_misfit(
+            columns, gradients, self.n_features
+        ) + self.penalty * irreversible, 0.0
 
     def feature_map(self, model: tuple[Network, ...]) -> Map:
         size = model[0].weights[0].shape[0]

@@ -49,7 +49,9 @@ class Descent(TwoStep, Trained):
     def gradients(self, data: Samples) -> Array:
         return unit_gradients(data)
 
-    def learn_all(self, datasets: list[Samples], marginals: Array | None, context: Context) -> list[Features]:
+    def learn_all(
+        self, datasets: list[Samples], marginals: Array | None, context: Context
+    ) -> list[Features]:
         count, inputs = max(data.x.shape for data in datasets)
         datasets = [data[np.arange(count) % len(data)] for data in datasets]  # to one length
         k = self.augmentation(inputs)
@@ -70,7 +72,9 @@ class Descent(TwoStep, Trained):
                 total = total + self.weight_decay / count * squared_weights(model)
             return total
 
-        models = batch_of([self.start(inputs + k, context.rng) for _ in range(len(x) * self.starts)])
+        models = batch_of(
+            [self.start(inputs + k, context.rng) for _ in range(len(x) * self.starts)]
+        )
         if self.starts > 1:
             rows = x.repeat(self.starts, axis=0), gradients.repeat(self.starts, axis=1)
             trial = self.training(models, objective, rows, context, k, self.start_steps)

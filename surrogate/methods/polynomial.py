@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from .alignment import Alignment
 
 
-def aligned(terms: list[Term], x: Array, jac: Array, marginals: Array | None) -> tuple[Polynomial, "Alignment"]:
+def aligned(
+    terms: list[Term], x: Array, jac: Array, marginals: Array | None
+) -> tuple[Polynomial, "Alignment"]:
     """A basis that is orthonormal for the input law, or else for the data, and its problem."""
     from .alignment import Alignment
 
@@ -47,8 +49,15 @@ class Eigen(TwoStep):
     def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
         terms = basis_terms(self.basis, data.x.shape[1], self.degree)
         basis, problem = aligned(terms, data.x, data.jac, marginals)
-        start = problem.eigenfeatures(self.n_features, self.formulation)
-        return Features(replace(basis, coefficients=problem.refine(start, self.iterations)))
+        m, inputs = self.n_features, data.x.shape[1]
+        starts = [problem.eigenfeatures(m, self.formulation)]
+        if (
+            self.iterations and m > 1
+        ):  # greedy features can lie by a false minimum; so can linear ones
+            linear = problem.terms(np.arange(inputs)).eigenfeatures(m)
+            starts.append(np.pad(linear, [(0, len(terms) - inputs), (0, 0)]))
+        best = min((problem.refine(start, self.iterations) for start in starts), key=problem.loss)
+        return Features(replace(basis, coefficients=best))
 
 
 class PolynomialFeatures(TwoStep):
@@ -65,6 +74,7 @@ class PolynomialFeatures(TwoStep):
     greedy: bool = True
     folds: int = Field(3, ge=2)
     iterations: PositiveInt = 10
+    profile: AnyProfile = PolynomialProfile()
 
     def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
         inputs = data.x.shape[1]
@@ -79,7 +89,9 @@ class PolynomialFeatures(TwoStep):
         note = f"Kept {len(kept)} of {len(terms)} terms."
         return Features(replace(basis, coefficients=coefficients), notes=(note,))
 
-    def _best_round(self, problem: "Alignment", sizes: list[int], data: Samples, context: Context) -> int:
+    def _best_round(
+        self, problem: "Alignment", sizes: list[int], data: Samples, context: Context
+    ) -> int:
         folds = data.folds(self.folds, context.rng)
         tests = [problem.rows(folds == fold) for fold in range(self.folds)]
         runs = [self._grow(problem.rows(folds != fold), sizes) for fold in range(self.folds)]
@@ -97,15 +109,27 @@ class PolynomialFeatures(TwoStep):
         kept = np.arange(inputs)  # the linear terms come first
         coefficients = problem.terms(kept).eigenfeatures(m)
         lengths = np.sqrt(problem.metric.diagonal())
+        # Descent from a linear feature cannot find an even one, such as ‖x‖². An eigenvector can.
+        single = np.flatnonzero(np.bincount(np.concatenate([b.terms for b in problem.blocks])) == 1)
+        weight = np.zeros(len(lengths))
+        if self.start != "linear":
+            weight[single] = np.linalg.norm(
+                problem.terms(single).eigenfeatures(m, self.start), axis=1
+            )
+
         for size in sizes:
             whole = np.zeros((len(lengths), m))
             whole[kept] = coefficients
             promise = np.linalg.norm(problem.descent(whole), axis=1) / lengths
             promise[kept] = np.inf
-            kept = np.sort(np.argsort(-promise, kind="stable")[:size])
-            smaller = problem.terms(kept)
-            starts = [whole[kept]]
-            if self.start != "linear":
-                starts.append(smaller.eigenfeatures(m, self.start))
-            coefficients = smaller.refine(min(starts, key=smaller.loss), self.iterations)
+            grown, heaviest = (
+                np.sort(np.argsort(-p, kind="stable")[:size]) for p in (promise, weight * lengths)
+            )
+            starts = [(grown, whole[grown])]
+            for terms in (
+                [grown, *[heaviest] * (size <= len(single))] if self.start != "linear" else ()
+            ):
+                starts.append((terms, problem.terms(terms).eigenfeatures(m, self.start)))
+            kept, start = min(starts, key=lambda pair: problem.terms(pair[0]).loss(pair[1]))
+            coefficients = problem.terms(kept).refine(start, self.iterations)
             yield kept, coefficients

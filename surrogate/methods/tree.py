@@ -27,6 +27,7 @@ class _Node(NamedTuple):
     map: Map
     z: Array
     jac: Array
+    first: int  # its lowest input, by which groups are put in order
     loss: float = 0.0
 
 
@@ -51,7 +52,7 @@ class Tree(TwoStep, Trained):
     def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
         inputs = data.x.shape[1]
         leaves = [
-            _Node(name, Linear.selecting([i], inputs), data.x[:, [i]], data.jac[..., [i]])
+            _Node(name, Linear.selecting([i], inputs), data.x[:, [i]], data.jac[..., [i]], i)
             for i, name in enumerate(data.input_names)
         ]
         root = self._search(leaves) if self.tree is None else self._follow(leaves)
@@ -75,7 +76,9 @@ class Tree(TwoStep, Trained):
 
         root = build(self.tree, root=True)
         if unused:
-            raise ValueError(f"tree leaves out {', '.join(leaf.shape for leaf in unused.values())}.")
+            raise ValueError(
+                f"tree leaves out {', '.join(leaf.shape for leaf in unused.values())}."
+            )
         return root
 
     def _search(self, leaves: list[_Node]) -> _Node:
@@ -91,17 +94,22 @@ class Tree(TwoStep, Trained):
         while len(nodes) > max(2, self.n_features):
             for i, j in combinations(nodes, 2):
                 if (i, j) not in losses:
-                    losses[i, j] = scout._merge([nodes[i], nodes[j]], degrees=[min(self.degree, 3)]).loss
+                    losses[i, j] = scout._merge(
+                        [nodes[i], nodes[j]], degrees=[min(self.degree, 3)]
+                    ).loss
             i, j = min(combinations(nodes, 2), key=losses.__getitem__)
             nodes[max(nodes) + 1] = self._merge([nodes[i], nodes[j]])
             del nodes[i], nodes[j]
         return self._merge(list(nodes.values()), root=True)
 
     def _merge(self, children: list[_Node], root: bool = False, degrees: Any = None) -> _Node:
+        children = sorted(children, key=lambda child: child.first)
         z = np.hstack([child.z for child in children])
         jac = np.concatenate([child.jac for child in children], axis=2)
         if root and self.n_features > z.shape[1]:
-            raise ValueError(f"the root gets {z.shape[1]} features, fewer than n_features. Raise rank.")
+            raise ValueError(
+                f"the root gets {z.shape[1]} features, fewer than n_features. Raise rank."
+            )
         rank = self.n_features if root else min(self.rank, z.shape[1])
         best = None
         for degree in degrees or range(1, self.degree + 1):
@@ -116,9 +124,17 @@ class Tree(TwoStep, Trained):
                 best = loss, replace(basis, coefficients=coefficients), problem
         assert best is not None
         loss, g, problem = best
+        g = g.widened(1.0) if loss < 1e-14 else g  # an exact polynomial holds beyond the data too
         below = Join(tuple(child.map for child in children))
         shape = [child.shape for child in children]
-        return _Node(shape, chain(below, g), g(z), problem.project(g.coefficients)[1], loss)
+        return _Node(
+            shape,
+            chain(below, g),
+            g(z),
+            problem.project(g.coefficients)[1],
+            children[0].first,
+            loss,
+        )
 
     def _terms(self, children: list[_Node], degree: int) -> list[Term]:
         widths = [child.z.shape[1] for child in children]

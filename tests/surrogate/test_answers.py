@@ -1,0 +1,157 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
+from suite import ishigami, sobol_g
+from support import samples_of
+
+from gradfold import surrogate as gs
+from gradfold.surrogate.export import GradfoldRegressor
+
+QUICK = gs.Auto(effort="quick")
+
+
+def fitted(formula, law, count, method=QUICK):
+    return gs.fit(samples_of(formula, law, count), method, inputs=law)
+
+
+def test_sobol_indices_of_ishigami():
+    indices = gs.sobol_indices(fitted(ishigami, gs.Uniform(-np.pi, np.pi, dim=3), 150))
+    assert_allclose(
+        [indices.first[0], indices.total[0]],
+        [[0.3139, 0.4424, 0], [0.5576, 0.4424, 0.2437]],
+        atol=0.02,
+    )
+    assert (indices.total_interval[0] <= indices.total).all() and np.ptp(
+        indices.total_interval, axis=0
+    ).max() < 0.08
+
+
+def test_sobol_indices_of_sobol_g():
+    indices = gs.sobol_indices(fitted(sobol_g, gs.Uniform(0, 1, dim=6), 400))
+    parts = 1 / (3 * (1 + np.array([0, 1, 4.5, 9, 99, 99])) ** 2)
+    variance = np.prod(1 + parts) - 1
+    assert_allclose(indices.first[0], parts / variance, atol=0.02)
+    assert_allclose(indices.total[0], parts / (1 + parts) * (1 + variance) / variance, atol=0.02)
+
+
+def test_a_linear_function_of_normal_inputs():
+    law = gs.Normal([1, 0], [1, 2])
+    data = samples_of(lambda x: x @ [3.0, 2.0], law, 400)
+    assert_allclose(gs.derivative_measures(data, law).scaled, [[9 / 25, 16 / 25]], rtol=0.1)
+    result = gs.propagate(gs.fit(data, inputs=law), {"y": 13.0})
+    assert_allclose(
+        [result.mean, result.std, result.quantiles[0.95]], [[3], [5], [3 + 5 * 1.645]], atol=0.08
+    )
+    over = result.exceedance["y"]
+    assert over.low <= over.chance <= over.high and over.chance == pytest.approx(
+        stats.norm.sf(2), abs=0.002
+    )
+
+
+@cache
+def bowl():
+    return fitted(
+        lambda x: np.column_stack([(x[:, 0] - 1) ** 2 + (x[:, 1] - 2) ** 2, x.sum(axis=1)]),
+        gs.Uniform(0, 3, dim=2),
+        30,
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "answer"),
+    [
+        ({}, [1, 2]),
+        ({"constraints": {"y2": (None, 2)}}, [0.5, 1.5]),
+        ({"bounds": {"x1": (2, 2)}}, [2, 2]),
+        ({"maximise": True}, [3, 0]),
+    ],
+)
+def test_the_optimiser_finds_known_answers(options, answer):
+    assert_allclose(gs.optimise(bowl(), "y1", **options).x, answer, atol=1e-3)
+
+
+def test_impossible_constraints_and_measurements_are_reported():
+    with pytest.raises(ValueError, match="no inputs that meet"):
+        gs.optimise(bowl(), "y1", constraints={"y2": (7, None)})
+    assert gs.calibrate(bowl(), {"y2": 9.0}, noise={"y2": 0.1}).misfit > 3
+
+
+def test_calibration_recovers_inputs_and_says_which_stay_open():
+    found = gs.calibrate(bowl(), {"y1": 2.5, "y2": 4.0}, bounds={"x1": (1.5, None)})
+    assert_allclose(found.x, [2.5, 1.5], atol=1e-3)
+    assert (found.std < 0.01).all() and (gs.calibrate(bowl(), {"y2": 4.0}).std > 0.3).all()
+
+
+def test_suggestions_go_where_there_are_no_data():
+    law = gs.Uniform(0, 1, dim=2)
+    model = gs.fit(
+        samples_of(lambda x: x.sum(axis=1), gs.Uniform([0, 0], [0.5, 1]), 40), inputs=law
+    )
+    points = gs.suggest(model, 6)
+    assert (points[:, 0] > 0.5).all() and len(np.unique(points, axis=0)) == 6
+
+
+def test_scikit_learn_estimator_checks():
+    check_estimator(
+        GradfoldRegressor(
+            gs.Joint(loss="l2", hidden=(8,), profile_hidden=(), steps=60, learning_rate=0.05)
+        ),
+        on_skip=None,
+    )
+
+
+def test_cross_validation_splits_gradients_with_the_rows():
+    data = samples_of(lambda x: np.sin(x.sum(axis=1)), gs.Uniform(0, 1, dim=5), 40)
+    assert (
+        cross_val_score(
+            GradfoldRegressor(gs.ActiveSubspace()), data.x, data.y[:, 0], params={"jac": data.jac}
+        ).min()
+        > 0.99
+    )
+
+
+CURVED = samples_of(
+    lambda x: np.exp(x[:, 0] / 40) * np.sqrt(x[:, 1]) + x[:, 2],
+    gs.Uniform([10, 1, 0.1], [50, 9, 3]),
+    120,
+)
+
+
+@pytest.mark.parametrize(
+    ("factor", "diagnosis"),
+    [
+        (-1, "wrong sign"),
+        (0.01, "0.01 times the true ones"),
+        (CURVED.x[:, None], 'convention = "log-inputs"'),
+        (1 / CURVED.y[:, None], 'convention = "log-output"'),
+        (np.array([20, 4, 1.45]), 'convention = "normalised"'),
+    ],
+)
+def test_wrong_gradients_are_diagnosed(factor, diagnosis):
+    with pytest.raises(ValueError, match=diagnosis):
+        gs.check_gradients(gs.Samples(CURVED.x, CURVED.y, CURVED.jac * factor))
+
+
+@given(
+    st.integers(1, 20),
+    st.integers(12, 300),
+    st.floats(0.1, 60),
+    st.floats(0, 0.5),
+    st.integers(0, 99),
+)
+def test_sparse_oscillating_or_noisy_data_raise_no_alarm(inputs, count, frequency, noise, seed):
+    data = samples_of(
+        lambda x: np.sin(frequency * np.sum(x * x, axis=1)),
+        gs.Uniform(0.1, 1, dim=inputs),
+        count,
+        seed,
+    )
+    noisy = data.y + noise * data.y.std() * np.random.default_rng(seed).normal(size=data.y.shape)
+    assert gs.check_gradients(gs.Samples(data.x, noisy, data.jac)) is None

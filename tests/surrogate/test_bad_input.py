@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import samples_of
+
+from gradfold import surrogate as gs
+
+LAW = gs.Uniform(1, 2, dim=2)
+DATA = samples_of(lambda x: x[:, 0] + 2 * x[:, 1], LAW, 12)
+X, Y, JAC = DATA.x, DATA.y, DATA.jac
+METHOD = gs.ActiveSubspace()
+
+
+def spoiled(array, value, where=3):
+    array = array.copy()
+    array[where] = value
+    return array
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ((spoiled(X, np.nan), Y, JAC), "x has nan in row 3"),
+        ((X, spoiled(Y, np.inf), JAC), "y has inf in row 3"),
+        ((X, Y, spoiled(JAC, np.inf)), "infinite in row 3"),
+        ((X, Y[1:], JAC), r"y has shape \(11, 1\)"),
+        ((X, Y, JAC.mT), "jac has shape"),
+        ((X[:, 0], Y, JAC), "x has shape"),
+        ((X[:3], Y[:3], JAC[:3]), "got 3 sample"),
+        ((spoiled(X, 1.5, (..., 1)), Y, JAC), "input 'x2' is 1.5 in every sample"),
+        ((X, 0 * Y, JAC), "output 'y' is 0 in every sample"),
+        ((X, Y), "needs whole gradients"),
+        ((spoiled(X, 2.5), Y, JAC), "row 3: x1 is 2.5, outside"),
+        ((np.zeros((6, 2001)), np.zeros(6)), "limit is 2,000"),
+    ],
+)
+def test_bad_samples_are_named(parts, message):
+    with pytest.raises(ValueError, match=message):
+        gs.fit(gs.Samples(*parts), METHOD, inputs=LAW)
+
+
+def test_a_constant_output_among_others_is_predicted_exactly():
+    model = gs.fit(gs.Samples(X, np.hstack([0 * Y + 7, Y]), np.hstack([0 * JAC, JAC])), METHOD)
+    assert model.predict([1.5, 1.5]) == pytest.approx(np.array([[7, 4.5]]), rel=1e-4)
+    assert not model.gradient(X)[:, 0].any() and model.expected_error[0] == 0
+
+
+def test_points_outside_the_inputs_need_consent():
+    model = gs.fit(DATA, METHOD, inputs=LAW)
+    with pytest.raises(ValueError, match=r"row 1: x2 is 2.1, outside its declared range \[1, 2\]"):
+        model.predict([[1, 2], [1, 2.1]])
+    assert model.predict([1, 2.1], extrapolate=True) == pytest.approx(5.2, rel=1e-3)
+    assert model.predict(np.empty((0, 2))).shape == (0, 1)
+    many = LAW.sample(20_000, design="random")
+    assert np.allclose(model.predict(many)[-5:], model.predict(many[-5:]))
+
+
+def test_a_missing_gpu_is_named():
+    with pytest.raises(ValueError, match="device is 'tpu'"):
+        gs.fit(DATA, METHOD, device="tpu")
+
+
+def test_damaged_foreign_and_later_files_are_refused():
+    gs.fit(DATA, METHOD).save("model.npz")
+    arrays, whole = dict(np.load("model.npz")), Path("model.npz").read_bytes()
+    Path("cut.npz").write_bytes(whole[: len(whole) // 2])
+    np.savez("later.npz", **arrays | {"format_version": 99})
+    np.savez("pickle.npz", **arrays | {"a0": np.array([print], dtype=object)})
+    np.savez("code.npz", **arrays | {"tree": json.dumps({"kind": "system", "command": "true"})})
+    DATA.save("data.npz")
+    faults = {
+        "cut": "not a complete",
+        "later": "Upgrade",
+        "pickle": "plain arrays",
+        "code": "not a gradfold model",
+        "data": "not a gradfold model",
+    }
+    for name, message in faults.items():
+        with pytest.raises(ValueError, match=message):
+            gs.load(f"{name}.npz")

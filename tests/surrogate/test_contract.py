@@ -1,0 +1,124 @@
+"""What every method promises."""
+
+from functools import cache
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from support import samples_of
+
+from gradfold import surrogate as gs
+from gradfold.surrogate.export import SurrogateModule, to_onnx
+
+FEW = {"steps": 25}
+METHODS = {
+    "auto": gs.Auto(effort="quick"),
+    "active-subspace": gs.ActiveSubspace(),
+    "polynomial": gs.PolynomialFeatures(),
+    "eigen": gs.Eigen(degree=3, profile="kernel"),
+    "eigen, plain": gs.Eigen(degree=2, basis="total-degree", formulation="plain", iterations=3),
+    "tree": gs.Tree(degree=2),
+    "tensor tree": gs.Tree(network="tensor", degree=2, steps=5),
+    "flow": gs.CouplingFlow(augment=2, starts=2, start_steps=5, **FEW),
+    "feature-space flow": gs.CouplingFlow(loss="feature-space", augment=1, **FEW),
+    "volume-preserving flow": gs.CouplingFlow(
+        coupling="volume-preserving", profile="polynomial", **FEW
+    ),
+    "single-coordinate flow": gs.CouplingFlow(
+        coupling="single-coordinate", permutation="random", profile=gs.NetworkProfile(**FEW), **FEW
+    ),
+    "nll": gs.LevelSet(**FEW),
+    "drills": gs.Drills(**FEW),
+    "additive": gs.Additive(**FEW),
+    "joint h1": gs.Joint(**FEW),
+    "joint l2": gs.Joint(loss="l2", feature_map="flow", **FEW),
+    "autoencoder": gs.Autoencoder(**FEW),
+}
+LOW, HIGH = np.array([1.0, -300.0, 0.001]), np.array([2.0, 500.0, 0.004])
+LAW = gs.Uniform(LOW, HIGH)
+
+
+def formula(x):
+    a, b, c = ((x - LOW) / (HIGH - LOW)).T
+    return np.column_stack([np.exp(a * b + c), 1e3 * np.sin(2 * a + b * c) / (1 + b)])
+
+
+DATA = samples_of(formula, LAW, 30)
+POINTS = LAW.sample(7, 1, "random")
+every_method = pytest.mark.parametrize("name", METHODS)
+
+
+@cache
+def fitted(name):
+    return gs.fit(DATA, METHODS[name], inputs=LAW)
+
+
+def assert_close(ours, theirs, tolerance):
+    """Relative to each column's size."""
+    scale = np.abs(theirs).max(axis=0) + 1e-300
+    assert_allclose(ours / scale, theirs / scale, atol=tolerance)
+
+
+@every_method
+def test_a_fitted_model(name):
+    model = fitted(name)
+    y, jac = model.predict(POINTS), model.gradient(POINTS)
+    assert y.shape == (7, 2) and jac.shape == (7, 2, 3) and len(model.features(POINTS)) == 7
+
+    steps = 1e-5 * np.diag(HIGH - LOW)
+    differences = [(model.predict(POINTS + h) - model.predict(POINTS - h)) / 2e-5 for h in steps]
+    spread = DATA.y.std(axis=0)[:, None]
+    assert_allclose(jac * (HIGH - LOW) / spread, np.stack(differences, axis=2) / spread, atol=1e-3)
+
+    low, high = model.interval(POINTS)
+    assert (low < y).all() and (y < high).all() and (model.expected_error > 0).all()
+    assert np.isfinite(model.gradient([LOW, HIGH])).all()
+    assert np.isfinite(model.gradient([2 * LOW - HIGH, 2 * HIGH - LOW], extrapolate=True)).all()
+
+    model.save("model.npz")
+    loaded = gs.load("model.npz")
+    assert np.array_equal(loaded.gradient(POINTS), jac) and loaded.notes == model.notes
+    assert np.array_equal(loaded.interval(POINTS), (low, high))
+
+    to_onnx(model, "model.onnx")
+    exported = onnxruntime.InferenceSession("model.onnx").run(["y", "jac"], {"x": POINTS})
+    assert_close(exported[0], y, 1e-7)
+    assert_close(exported[1], jac, 1e-6)
+
+    # Autograd is an independent derivative of the closed-form pullbacks.
+    x = torch.tensor(POINTS, requires_grad=True)
+    values = SurrogateModule(model).float()(x)
+    by_autograd = [
+        torch.autograd.grad(column.sum(), x, retain_graph=True)[0] for column in values.T
+    ]
+    assert_close(values.detach().numpy(), y, 1e-7)
+    assert_close(torch.stack(by_autograd, dim=1).numpy(), jac, 1e-6)
+
+
+@every_method
+def test_the_same_seed_gives_the_same_model_in_any_units(name):
+    expected = fitted(name).predict(POINTS)
+    assert np.array_equal(gs.fit(DATA, METHODS[name], inputs=LAW).predict(POINTS), expected)
+
+    factor, shift, gain = (
+        np.array([1e3, 0.3048, 1e-6]),
+        np.array([273.15, 0, 0]),
+        np.array([1e-9, 7.0]),
+    )
+    converted = gs.Samples(
+        DATA.x * factor + shift, DATA.y * gain, DATA.jac * gain[:, None] / factor
+    )
+    model = gs.fit(
+        converted, METHODS[name], inputs=gs.Uniform(LOW * factor + shift, HIGH * factor + shift)
+    )
+    assert_close(model.predict(POINTS * factor + shift) / gain, expected, 1e-4)
+
+
+@every_method
+def test_one_input_and_no_declared_law(name):
+    data = samples_of(lambda x: np.exp(x[:, 0]), gs.Uniform(0, 1), 20)
+    model = gs.fit(data, METHODS[name])
+    assert model.gradient([[0.5]]).shape == (1, 1, 1)
+    assert gs.errors(data.y, model.predict(data.x)).rl2 < 100 * data.y.std() / data.y.mean()
