@@ -1,4 +1,4 @@
-"""The default method beside every single method, on varied problems: `suite.py [developed|held_back]`.
+"""The default method beside every single method, on varied problems.
 
 The default was developed on the first half. The second half was only ever used to report.
 """

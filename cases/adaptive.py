@@ -58,7 +58,8 @@ def solve_until(
             return
         if len(points) >= limit:
             say(
-                f"The budget of {limit} solves is spent, and {target:g} % is NOT met. Raise --budget to go on."
+                f"The budget of {limit} solves is spent, and {target:g} % is NOT met. Raise "
+                "--budget to go on."
             )
             return
         count = min(limit - len(points), max(10, int(GROWTH * len(points))), 10_000)

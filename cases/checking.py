@@ -43,7 +43,8 @@ def check(case: Case, ranks: int) -> None:
 
         train, test, _ = imported(case)
         say(
-            f"The data are sound: {train!r}, {len(train.complete)} with gradients, {len(test or ())} for testing."
+            f"The data are sound: {train!r}, {len(train.complete)} with gradients, "
+            f"{len(test or ())} for testing."
         )
         return
     started = time.perf_counter()
@@ -80,7 +81,8 @@ def check(case: Case, ranks: int) -> None:
     show_table(["output", "value", "Taylor order (2 is right)", "discretisation error %"], rows)
     if change is None:
         say(
-            "The discretisation error needs a built-in problem of moderate size, or a script that takes `refine`."
+            "The discretisation error needs a built-in problem of moderate size, or a script "
+            "that takes `refine`."
         )
 
     count = case.samples.train + case.samples.test
@@ -93,7 +95,8 @@ def check(case: Case, ranks: int) -> None:
     states = 8 * kept * (model.unknowns if model else 0) * (count - case.samples.test)
     disk = 8 * count * (3 * len(x) + 2 * len(y) * (1 + len(x))) + states
     say(
-        f"Time: {each:.2g} s a sample; about {_duration(set_up + count * each / ranks)} for {count:,} samples on {ranks} rank(s)."
+        f"Time: {each:.2g} s a sample; about {_duration(set_up + count * each / ranks)} for "
+        f"{count:,} samples on {ranks} rank(s)."
     )
     say(f"Disk: about {disk / 1e6:.3g} MB, of which {states / 1e6:.3g} MB are states.")
     say(

@@ -1,4 +1,4 @@
-"""The `gradfold` command. Each subcommand imports what it needs, so that the quick ones are quick."""
+"""The `gradfold` command. Each subcommand imports what it needs, so that it starts quickly."""
 
 import os
 import signal
@@ -65,4 +65,7 @@ def _leave(message: str, status: int) -> None:
     print(message, file=sys.stderr)
     if launcher.launched_ranks() > 1:
         launcher.stop_all(status)
+    if status > 128:  # threads that are training cannot be stopped in any other way
+        sys.stderr.flush()
+        os._exit(status)
     sys.exit(status)

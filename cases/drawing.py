@@ -13,6 +13,7 @@ import meshio
 import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from gradfold.pde.arrays import Array, Indices, row_keys
 from gradfold.pde.mesh_data import MeshData
@@ -23,7 +24,7 @@ STYLE: Any = {
     "axes.formatter.use_mathtext": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(
+    "axes.prop_cycle": cycler(
         color=[
             "#1f5f9f",
             "#d9772b",
@@ -85,7 +86,7 @@ class View:
         outline = "#00000040" if edges else shaded
         axes.add_collection(
             PolyCollection(
-                self.flat[self.faces], facecolors=shaded, edgecolors=outline, linewidths=0.25
+                [*self.flat[self.faces]], facecolors=shaded, edgecolors=outline, linewidths=0.25
             )
         )
         axes.autoscale_view()

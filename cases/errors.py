@@ -16,7 +16,10 @@ def describe(error: BaseException) -> str:
             f"out of memory ({text or 'no detail'}). Use fewer samples or ranks, or a coarser mesh."
         )
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"cannot write: {error.strerror}. Free some space and run the same command; no solve is lost."
+        return (
+            f"cannot write: {error.strerror}. Free some space and run the same command; no solve "
+            "is lost."
+        )
     script = getattr(sys.modules.get("gradfold_script"), "__file__", None)
     if lines := [
         f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == script

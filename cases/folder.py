@@ -15,7 +15,10 @@ from gradfold.surrogate.archive import FORMAT_VERSION, check_version, replacing,
 from .journal import FAILED, Ledger
 
 MOST_JOURNALS = 100
-_CONTENTS = "run.json design.npz samples train.npz test.npz mesh.npz models metrics.json sweep.json report.html"
+_CONTENTS = (
+    "run.json design.npz samples train.npz test.npz mesh.npz models metrics.json sweep.json "
+    "report.html"
+)
 
 
 @contextmanager

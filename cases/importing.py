@@ -78,7 +78,8 @@ def _read(data: Data, path: Path) -> Samples:
         for other in filter(None, (values, slopes)):
             if len(other.values) != len(table.values):
                 raise ValueError(
-                    f"{other.path} has {len(other.values)} rows, and {path} has {len(table.values)}."
+                    f"{other.path} has {len(other.values)} rows, and {path} has "
+                    f"{len(table.values)}."
                 )
         inputs, outputs = (
             _selected(table, data.inputs or ["*"]),
@@ -105,7 +106,8 @@ def _read(data: Data, path: Path) -> Samples:
         used = _selected(slopes, patterns)
         if len(used) != jac[0].size:
             raise ValueError(
-                f"{slopes.path} gives {len(used)} gradient columns; expected {len(outputs)} outputs × "
+                f"{slopes.path} gives {len(used)} gradient columns; expected {len(outputs)} "
+                "outputs × "
                 f"{len(inputs)} inputs, all of the first output's first."
             )
         jac = slopes.numbers(used, may_miss=True).reshape(jac.shape)
@@ -133,7 +135,8 @@ def _account_for_the_rest(table: Table, used: set[int], declared: bool) -> None:
                 table.index(_bare(part))  # raises, with the near match
     if rest:
         say(
-            f"Ignoring the column{'s' * (len(rest) > 1)} {', '.join(rest[:12])}{' …' * (len(rest) > 12)}."
+            f"Ignoring the column{'s' * (len(rest) > 1)} "
+            f"{', '.join(rest[:12])}{' …' * (len(rest) > 12)}."
         )
 
 

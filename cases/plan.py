@@ -118,7 +118,8 @@ def solved(points: Array, ledger: Ledger, input_names: list[str]) -> Samples | N
     rows, records = zip(*found, strict=True)
     if len(counts := {record.outputs for record in records}) > 1:
         raise ValueError(
-            f"the simulator returned {sorted(counts)} outputs at different points; expected one count."
+            f"the simulator returned {sorted(counts)} outputs at different points; expected one "
+            "count."
         )
     results = np.frombuffer(b"".join(record.results for record in records), "<f8").reshape(
         len(rows), -1

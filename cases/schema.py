@@ -55,7 +55,7 @@ class Function(Settings):
 
 
 class Manifold(Settings):
-    """Points on a quadratic manifold of ℝ^`size`, for autoencoders. The inputs are its latent ones."""
+    """A quadratic manifold in `size` dimensions, for autoencoders. The inputs span it."""
 
     kind: Literal["quadratic-manifold"] = "quadratic-manifold"
     size: Annotated[int, Field(ge=2, le=1000)]
@@ -67,7 +67,8 @@ class Input(Settings):
     @cached_property
     def distribution(self) -> Law:
         parameters = self.model_dump(exclude={"size"}, exclude_none=True)
-        return LAWS[parameters.pop("law")](**parameters, dim=self.size)
+        parameters["dim"] = self.size
+        return LAWS[parameters.pop("law")](**parameters)
 
     @model_validator(mode="after")
     def _is_a_law(self) -> Self:
@@ -83,7 +84,8 @@ def _input_model(name: str, law: Any) -> type[Input]:
         for field in dataclasses.fields(law)
         if field.name != "dim"
     }
-    return create_model(law.__name__, __base__=Input, law=(Literal[name], name), **parameters)
+    parameters["law"] = (Literal[name], name)
+    return create_model(law.__name__, __base__=Input, **parameters)
 
 
 if TYPE_CHECKING:
@@ -201,7 +203,8 @@ class Case(Settings):
             columns, rows = self.problem.blocks
             if inputs != columns * rows:
                 raise ValueError(
-                    f"[inputs] has {inputs} values, expected one for each of {columns * rows} blocks"
+                    f"[inputs] has {inputs} values, expected one for each of {columns * rows} "
+                    "blocks"
                 )
         return self
 

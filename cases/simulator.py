@@ -59,7 +59,8 @@ class Simulator:
         if self.model:
             if self.model.general.comm.size != (size := comm.size if comm else 1):
                 raise ValueError(
-                    f"the mesh is spread over {self.model.general.comm.size} rank(s), and a solve has "
+                    f"the mesh is spread over {self.model.general.comm.size} rank(s), and a solve "
+                    "has "
                     f"{size}. Let the script's function take `comm`, and make the mesh on that."
                 )
             if not isinstance(case.problem, ThermalBlock):
@@ -88,7 +89,8 @@ class Simulator:
         )
         if jac.squeeze().shape != np.empty((len(y), len(x))).squeeze().shape:
             raise ValueError(
-                f"for x of shape {(1, len(x))}, evaluate returned {len(y)} outputs and jac of shape "
+                f"for x of shape {(1, len(x))}, evaluate returned {len(y)} outputs and jac of "
+                "shape "
                 f"{jac.shape}; expected {(1, len(y), len(x))}."
             )
         if not np.isfinite(y).all() or (result[1] is not None and not np.isfinite(jac).all()):
@@ -197,7 +199,9 @@ def _check_limits(case: Case, model: "AdjointModel", columns: Any) -> None:
     low, high = np.where(np.isfinite(case.law.bounds), case.law.bounds, rare)[:, columns]
     for i in np.flatnonzero((low <= model.bounds[0]) | (high >= model.bounds[1])):
         raise ValueError(
-            f"input {case.input_names[columns[i]]!r} ranges over {low[i]:g} to {high[i]:g}, and the "
-            f"problem needs it strictly between {model.bounds[0][i]:.3g} and {model.bounds[1][i]:.3g}. "
+            f"input {case.input_names[columns[i]]!r} ranges over {low[i]:g} to {high[i]:g}, and "
+            "the "
+            f"problem needs it strictly between {model.bounds[0][i]:.3g} and "
+            f"{model.bounds[1][i]:.3g}. "
             "Narrow its law."
         )

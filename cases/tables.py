@@ -62,8 +62,10 @@ class Table:
         if faults:
             row, text, column = min(faults, key=lambda fault: (fault[0], fault[2], not fault[1]))
             raise ValueError(
-                f"{self.path}, line {self.lines[row]} (data row {row + 1}), column {self.names[column]!r}: got "
-                f"{repr(text) if text else 'no value'}, expected a number. Correct it, or delete the row."
+                f"{self.path}, line {self.lines[row]} (data row {row + 1}), column "
+                f"{self.names[column]!r}: got "
+                f"{repr(text) if text else 'no value'}, expected a number. Correct it, or delete "
+                "the row."
             )
         return values
 
@@ -174,7 +176,8 @@ def _parse(path: Path, lines: list[str], decimal: str | None) -> Table:
         if i < start and len(_trimmed(top[i])) >= max(2, width - 1) and separator != " "
     ]:
         raise ValueError(
-            f"{path}, line {before[-1] + 1}: the header has {len(top[before[-1]])} names, and the rows "
+            f"{path}, line {before[-1] + 1}: the header has {len(top[before[-1]])} names, and the "
+            "rows "
             f"have {width} cells. Give each column one name."
         )
     header = (
@@ -211,7 +214,8 @@ class _Cells:
         for line, row in zip(numbers, rows, strict=False):
             if len(row) != width and (len(row) < width or len(_trimmed(row)) > width):
                 raise ValueError(
-                    f"{self._path}, line {line + 1}: got {len(row)} cells, expected {width} as in the "
+                    f"{self._path}, line {line + 1}: got {len(row)} cells, expected {width} as in "
+                    "the "
                     f"other rows. Correct or delete that line: {lines[line][:60]!r}."
                 )
             del row[width:]
@@ -225,10 +229,8 @@ class _Cells:
                 if marked:
                     self._first.setdefault(".", marked)
             except ValueError:
-                for row, cell in enumerate(cells):
-                    result[row, column] = self._number(
-                        cell.strip(), numbers[row], offset + row, column
-                    )
+                for i, cell in enumerate(cells):
+                    result[i, column] = self._number(cell.strip(), numbers[i], offset + i, column)
         return result
 
     def _number(self, cell: str, line: int, row: int, column: int) -> float:
@@ -241,7 +243,8 @@ class _Cells:
             return float(f"{match[1].replace(',', '.')}e{match[2] or match[3] or 0}")
         if _SUMMARY.fullmatch(cell.rstrip(":")):
             raise ValueError(
-                f"{self._path}, line {line + 1}: {cell!r} marks a summary, not a sample. Delete that row."
+                f"{self._path}, line {line + 1}: {cell!r} marks a summary, not a sample. Delete "
+                "that row."
             )
         if cell.casefold() not in MISSING:
             self.texts.setdefault(column, (row, cell))
@@ -256,8 +259,10 @@ class _Cells:
         )
         if stray := self._first.get("," if expected == "." else "."):
             raise ValueError(
-                f"{self._path}, line {stray[0] + 1}: {stray[1]!r} could hold a decimal mark or a thousands "
-                f"separator. Save the numbers with one decimal mark and no grouping, or declare the "
+                f"{self._path}, line {stray[0] + 1}: {stray[1]!r} could hold a decimal mark or a "
+                "thousands "
+                "separator. Save the numbers with one decimal mark and no grouping, or declare "
+                "the "
                 'mark with decimal = "," (--decimal).'
             )
 

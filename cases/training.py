@@ -97,7 +97,7 @@ class Study:
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        """Those of the case; if it names none, the default method and, if one can serve, a reduced basis."""
+        """The case's; or else the default method, with a reduced basis if one can serve."""
         if self.case.surrogates:
             return self.case.surrogates
         entries = {"auto": Entry(settings=Auto())}
@@ -109,7 +109,8 @@ class Study:
                 entries["reduced-basis"] = Entry(settings=ReducedBasis())
             else:
                 say(
-                    f"No reduced basis: {self.ledger.declined or 'it needs the stored states, and dolfinx'}."
+                    "No reduced basis: "
+                    f"{self.ledger.declined or 'it needs the stored states, and dolfinx'}."
                 )
         return entries
 
@@ -192,7 +193,8 @@ def train(study: Study) -> dict[str, Any]:
     """Writes the models and metrics.json; returns the latter."""
     folder = study.folder
     metrics = folder.read("metrics.json")
-    earlier, results = metrics.get("surrogates", {}), {}
+    earlier = metrics.get("surrogates", {})
+    results: dict[str, Any] = {}
     for name, entry in study.entries.items():
         key, result = study.key(entry, [study.train]), earlier.get(name, {})
         if result.get("key") == key and (model := _stored(folder, name)):

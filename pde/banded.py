@@ -15,13 +15,13 @@ class Band:
     """A numbering that gathers a sparsity pattern near its diagonal."""
 
     def __init__(self, pattern: Any) -> None:
-        self.size = pattern.shape[0]
-        self.entries = pattern.nnz
+        self.size: int = pattern.shape[0]
+        self.entries: int = pattern.nnz
         rows = np.repeat(np.arange(self.size), np.diff(pattern.indptr))
         graph = sparse.csr_array((np.ones(pattern.nnz), pattern.indices, pattern.indptr))
         graph = graph + graph.T + sparse.eye_array(self.size)
         rank = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
-        self.width = self.size
+        self.width: int = self.size
         # Cuthill–McKee's fronts are ragged on dense blocks. Moving each unknown to the middle of
         # its neighbours straightens them.
         for _ in range(30 if pattern.nnz > 30 * self.size and self.size < 10_000 else 1):
@@ -74,7 +74,7 @@ class BandedCholesky(_Banded):
         rhs = rhs[self._band.order]
         solution, _ = lapack.dpbtrs(self._factor, rhs, lower=1)
         misfit = blas.dsbmv(self._band.width, 1.0, self._matrix, solution, lower=1) - rhs
-        return solution[self._band.rank], misfit @ misfit
+        return solution[self._band.rank], float(misfit @ misfit)
 
 
 class BandedLU(_Banded):
@@ -99,4 +99,4 @@ class BandedLU(_Banded):
         )
         rows, columns = (band.columns, band.rows) if transpose else (band.rows, band.columns)
         misfit = np.bincount(rows, self._data * solution[columns], band.size) - rhs
-        return solution[band.rank], misfit @ misfit
+        return solution[band.rank], float(misfit @ misfit)

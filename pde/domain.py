@@ -45,7 +45,7 @@ def distribute(data: MeshData, comm: Any) -> meshes.Mesh:
 
 
 class Domain:
-    """What the built-in problems share. `inputs` gives the size of each declared input. Collective."""
+    """What the built-in problems share. `inputs` has each input's size. Collective."""
 
     def __init__(self, settings: MeshProblem, inputs: Mapping[str, int], comm: Any) -> None:
         self.data = read_mesh(Path(settings.mesh)).with_selections(settings.groups)
@@ -92,7 +92,8 @@ class Domain:
                 or not np.isin(row_keys(group.corners), row_keys(self.data.exterior)).all()
             ):
                 raise ValueError(
-                    f"group {name!r} is not wholly a face of the outside, so only a fixed value can "
+                    f"group {name!r} is not wholly a face of the outside, so only a fixed value "
+                    "can "
                     "be set on it, and nothing can be integrated over it."
                 )
         entities = self.entities(group)

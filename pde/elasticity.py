@@ -121,6 +121,7 @@ def _require_support(domain: Domain, held: list[dict[str, Group]]) -> None:
         restrained = modes[:, fixed[data.parts == part].ravel()]
         if np.linalg.matrix_rank(restrained @ restrained.T, rtol=1e-13) < len(modes):
             raise ValueError(
-                f"the displacement has no unique solution: the part of the mesh at {points[0].tolist()} "
+                "the displacement has no unique solution: the part of the mesh at "
+                f"{points[0].tolist()} "
                 "can still slide or turn. Fix more displacement components."
             )

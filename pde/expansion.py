@@ -108,7 +108,7 @@ def expand(equations: GeneralEquations) -> AffineSystem:
         pairs=pairs,
         pattern=pattern,
         free=free,
-        **{"history": None, "readout": None, "offset": None} | terms,
+        **dict.fromkeys(("history", "readout", "offset"), None) | terms,  # type: ignore[arg-type]
     )
     gaps = (abs(a - a.T).max() / abs(a).max() for a in system.matrices(system.operator).values())
     return replace(system, symmetric=all(gap < 1e-13 for gap in gaps))

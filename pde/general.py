@@ -39,6 +39,7 @@ class GeneralEquations:
         self.comm = space.mesh.comm
         self.owned = space.dofmap.index_map.size_local * space.dofmap.index_map_bs
         self.gauges = [make_gauge(name, problem, self.parameters) for name in problem.outputs]
+        self._factored = False
         self._guess = problem.state.x.array.copy()
         self._vector = fem.create_vector(space)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -145,9 +145,9 @@ class MeshData:
             "a region needs ranges, such as x = [0.0, 1.0]."
         )
 
-    def _inside(self, selection: Selection, points: Array) -> Array:
+    def _inside(self, selection: Selection, points: Array) -> Any:
         slack = 1e-7 * np.ptp(self.points, axis=0).max()
-        inside = np.ones(points.shape[:-1], dtype=bool)
+        inside: Any = np.ones(points.shape[:-1], dtype=bool)
         for axis, wanted in enumerate((selection.x, selection.y, selection.z)):
             if wanted is not None:
                 along = points[..., axis] if axis < self.dimension else 0.0
@@ -157,12 +157,12 @@ class MeshData:
                 raise ValueError(
                     f"a plane needs normal and through, each of {self.dimension} numbers."
                 )
-            height = (points - selection.through) @ selection.normal
+            height = (points - np.array(selection.through)) @ np.array(selection.normal)
             inside &= np.abs(height) <= slack * np.linalg.norm(selection.normal or 0.0)
-        return inside  # type: ignore[return-value]
+        return inside
 
     def materials(self, names: list[str]) -> dict[str, Group]:
-        """The regions with these names, which must share out the cells. "rest" takes what is left."""
+        """These regions, which must share out the cells. "rest" takes what is left."""
         rest = "rest" in names and ("rest", self.dimension) not in self.groups
         regions = {name: self.region(name) for name in names if not (rest and name == "rest")}
         keys = row_keys(self.corners)
@@ -180,7 +180,8 @@ class MeshData:
                 name for name, dimension in self.groups if dimension == self.dimension
             )
             raise ValueError(
-                f"the cell at {centre} {fault} ({len(wrong):,} cells are at fault). Each cell needs "
+                f"the cell at {centre} {fault} ({len(wrong):,} cells are at fault). Each cell "
+                "needs "
                 f'exactly one of [problem.regions]; "rest" takes all that are left. '
                 f"The mesh's regions: {known or 'none'}."
             )

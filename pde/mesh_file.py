@@ -23,7 +23,10 @@ _READERS = {
     ".inp": meshio.abaqus,
 }
 _SOLVED = "triangle triangle6 quad quad8 quad9 tetra tetra10 hexahedron hexahedron20 hexahedron27"
-_HALVES = {"quad": [(0, 1, 2), (0, 2, 3)], "quad9": [(0, 1, 2, 4, 5, 8), (0, 2, 3, 8, 6, 7)]}
+_HALVES: dict[str, Any] = {
+    "quad": [(0, 1, 2), (0, 2, 3)],
+    "quad9": [(0, 1, 2, 4, 5, 8), (0, 2, 3, 8, 6, 7)],
+}
 
 
 def read_mesh(path: Path) -> MeshData:
@@ -120,7 +123,8 @@ def _cleaned(mesh: Any) -> MeshData:
     splits = kinds in (["quad", "triangle"], ["quad8", "triangle6"], ["quad9", "triangle6"])
     if not splits and (len(kinds) > 1 or kinds[0] not in _SOLVED.split()):
         raise ValueError(
-            f"it has {' and '.join(kinds)} cells. Mesh it again with one of {_SOLVED.replace(' ', ', ')}; "
+            f"it has {' and '.join(kinds)} cells. Mesh it again with one of "
+            f"{_SOLVED.replace(' ', ', ')}; "
             "only triangles and quadrilaterals may mix."
         )
 

@@ -45,7 +45,7 @@ class ThermalBlock(Settings):
 
 
 class Selection(Settings):
-    """Points with each given coordinate at a value or in a range, and on a plane if one is given."""
+    """Points with each given coordinate at a value or in a range, and on the given plane."""
 
     x: float | tuple[float, float] | None = None
     y: float | tuple[float, float] | None = None

@@ -73,7 +73,7 @@ class TunedEquations:
     def start(self, x: Array) -> Array:
         self._x, self._weights = x, self.system.weights(x)
         self._solver.factor(self._weights)
-        self._forcing: Array = self._load @ self._weights
+        self._forcing = np.asarray(self._load @ self._weights)
         if self.system.history is None:
             return self._forcing  # a steady problem never reads u₀
         self._history.data = self.system.history @ self._weights

@@ -41,7 +41,7 @@ class Calibration(Stored):
     def fitted(
         cls, points: Array, y: Array, rows: Indices, residuals: Array, slopes: Array, unseen: Array
     ) -> "Calibration":
-        """`residuals` and `slopes` are those of the held-out `rows`; `unseen` holds slopes at fresh points."""
+        """`residuals` and `slopes` are at the held-out `rows`; `unseen`, slopes at fresh points."""
         anchors = points[:: -(-len(points) // MOST_ANCHORS)]
         distance = nearest_distance(points[rows], anchors, skip_self=True)
         spacing, floor = float(np.median(distance)), 0.5 * np.median(slopes, axis=0) + 1e-300

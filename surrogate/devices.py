@@ -1,11 +1,13 @@
 """Moves maps between numpy and torch's devices. Models themselves always hold numpy arrays."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from .maps.base import convert
+from .maps.base import Map, convert
 
 T = TypeVar("T")
 
@@ -33,3 +35,13 @@ def to_numpy(tree: T) -> T:
         return (tensor.double() if tensor.is_floating_point() else tensor).detach().cpu().numpy()
 
     return convert(tree, move)
+
+
+def run_on(device: str, function: Map, how: Callable[[Any, Any], Any]) -> partial[Any]:
+    """`how(function, rows)` on the device, for rows and a result in numpy."""
+    place = torch_device(device)
+
+    def run(moved: Map, rows: Any) -> Any:
+        return to_numpy(how(moved, on_device(rows, place)))
+
+    return partial(run, on_device(function, place))

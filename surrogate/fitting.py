@@ -69,7 +69,7 @@ def fit_many(
         input_map, scale = method.input_map(samples.x, inputs), Scale.standardising(varying.y)
         prepared.append(transformed(varying, input_map, scale))
         frames.append((input_map, _output_map(samples.y, scale)))
-    marginals = inputs and frames[0][0](quadrature_points(inputs))
+    marginals = frames[0][0](quadrature_points(inputs)) if inputs else None
     fits = method.train(prepared, marginals, Context(np.random.default_rng(seed), device))
     return [
         _assemble(samples, result, *frame, inputs, method.method)

@@ -1,5 +1,6 @@
 """Checks gradients against values, which shows up a wrong sign, scale or convention."""
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import numpy as np
@@ -35,7 +36,7 @@ def in_raw_units(samples: Samples, convention: Convention, bounds: Array | None 
     x, y = samples.x[:, None], samples.y[:, :, None]
     span = np.ptp(samples.span if bounds is None else bounds, axis=0)
     # What each stored derivative is ∂y/∂x times.
-    factors = {
+    factors: dict[Convention, Callable[[], Array | float]] = {
         "raw": lambda: 1.0,
         "normalised": lambda: span / 2,
         "unit-range": lambda: span,
@@ -78,10 +79,12 @@ def _diagnosis(data: Samples, span: Array) -> str | None:
 
     def agreement(jac: Array) -> tuple[float, float, float]:
         """The slope of Δy on its prediction; and the misfit at slope 1 and at that slope."""
+        if not np.isfinite(jac).all():
+            return 1.0, np.inf, np.inf
         ends = np.array([np.sum(jac[rows, 0] * step, axis=1) for rows in (first, second)])
         # Where the two ends disagree, the function curves too much for the rule to say anything.
         straight = np.abs(ends[0] - ends[1]) < 0.7 * np.abs(ends.sum(axis=0))
-        if straight.sum() < FEWEST_PAIRS or not np.isfinite(ends).all():
+        if straight.sum() < FEWEST_PAIRS:
             return 1.0, np.inf, np.inf
         predicted, actual = ends.mean(axis=0)[straight], rise[straight]
         slope = float(np.median(actual / predicted))
@@ -115,11 +118,11 @@ def _diagnosis(data: Samples, span: Array) -> str | None:
                 "gradient_scale = -1"
             ] * (sign < 0)
             suspects.append((misfit / 1.3, meaning, ", ".join(keys)))  # a named one is likelier
-    misfit, meaning, keys = min(suspects)
+    misfit, meaning, remedy = min(suspects)
     if misfit > min(0.15, 0.4 * as_given) or (as_given == np.inf and misfit > 0.05):
         return None
     return (
         f"between near neighbours, Δy is {slope:.3g} times what they predict, expected about 1. "
-        f"They seem to be {meaning}. If so, declare it under [data], or as options: {keys}. "
+        f"They seem to be {meaning}. If so, declare it under [data], or as options: {remedy}. "
         "To train on them as they are, set check_gradients = false."
     )

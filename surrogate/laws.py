@@ -204,13 +204,13 @@ class Triangular(Law):
         span, rise, fall = self.high - self.low, self.mode - self.low, self.high - self.mode
         left = self.low + np.sqrt(probability * span * rise)
         right = self.high - np.sqrt((1 - probability) * span * fall)
-        return np.where(probability * span < rise, left, right)
+        return np.asarray(np.where(probability * span < rise, left, right))
 
     def cdf(self, x: Array) -> Array:
         span = self.high - self.low
         rise, fall = np.maximum([self.mode - self.low, self.high - self.mode], 1e-30 * span)
         left, right = (x - self.low) ** 2 / (span * rise), 1 - (self.high - x) ** 2 / (span * fall)
-        return np.where(x < self.mode, left, right)
+        return np.asarray(np.where(x < self.mode, left, right))
 
 
 @dataclass(eq=False)

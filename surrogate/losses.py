@@ -46,7 +46,7 @@ def level_set_misfit(columns: Tensor, gradients: Tensor, features: int) -> Tenso
 
 
 def level_set_loss(flow: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Equation 21; its penalty E(det J − 1)²; and E log(∏‖Jᵢ‖ / det J), 0 for orthogonal columns."""
+    """Equation 21; its penalty E(det J − 1)²; and the columns' skew, E log(∏‖Jᵢ‖ / det J)."""
     xp = functions_for(x)
     _, log_det, columns = flow.transport(x, unit_covectors(x))
     volume_change = ((xp.exp(-log_det) - 1.0) ** 2).mean(-1)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -127,7 +127,8 @@ class Surrogate(Stored):
         """The whole solution, (n, nodes, components), on the mesh of `extra(FieldModel)`."""
         if (field := self.extra(FieldModel)) is None:
             raise ValueError(
-                "this model predicts outputs only. Use a reduced basis, or train it with field = true."
+                "this model predicts outputs only. Use a reduced basis, or train it with field = "
+                "true."
             )
         return field(self.checked(x, extrapolate))
 
@@ -192,7 +193,7 @@ class Surrogate(Stored):
 
     @cached_property
     def _limits(self) -> tuple[Array, Array] | None:
-        return self.inputs and widened_bounds(self.inputs)
+        return widened_bounds(self.inputs) if self.inputs else None
 
     def checked(self, x: ArrayLike, extrapolate: bool = False) -> Array:
         rows = _rows(x, "x", self.input_names)
@@ -231,12 +232,10 @@ def require_inside(x: Array, bounds: tuple[Array, Array], names: Any, advice: st
 
 
 def _index(name: str | None, names: tuple[str, ...], what: str) -> int:
-    for same in (
-        lambda known: known == name,
-        lambda known: known.casefold() == str(name).casefold(),
-    ):
-        if found := [i for i, known in enumerate(names) if same(known)]:
-            return found[0]
+    if name in names:
+        return names.index(name)
+    if (folded := str(name).casefold()) in (known := [each.casefold() for each in names]):
+        return known.index(folded)
     raise ValueError(f"got {what} {name!r}, expected one of: {', '.join(names)}.")
 
 
@@ -260,13 +259,11 @@ def evaluate(
     device: str = "cpu",
 ) -> Array:
     """`how(function, rows)` over all of x, in bounded memory, and on every core if x is long."""
-    size, apply = CHUNK_ROWS, lambda rows: how(function, rows)
+    size, apply = CHUNK_ROWS, partial(how, function)
     if device != "cpu":
-        from .devices import on_device, to_numpy, torch_device
+        from .devices import run_on
 
-        place = torch_device(device)
-        moved = on_device(function, place)
-        size, apply = GPU_CHUNK_ROWS, lambda rows: to_numpy(how(moved, on_device(rows, place)))
+        size, apply = GPU_CHUNK_ROWS, run_on(device, function, how)
     first: Array = apply(x[:size])
     if len(x) <= size:
         return first

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,11 +12,12 @@ import torch
 from .arrays import Array, Tensor
 from .devices import on_device, to_numpy, torch_device
 from .maps.base import learned_arrays, with_learned
+from .threads import one_thread
 
-T = TypeVar("T")
 Objective = Callable[..., Tensor]
 
 BATCH_ROWS = 1024
+THREADS_FROM_ROWS = 6000  # over all the models of a batch
 REFRESH_EVERY = 20
 MOMENTUM, MEMORY = 0.95, 0.99
 
@@ -104,10 +106,10 @@ class Training:
         noise: int = 0,
     ) -> None:
         self._device = torch_device(device)
-        self._objective, self._schedule, self._done = objective, schedule, 0
+        self._objective, self._schedule = objective, schedule
         self._model = on_device(model, self._device, torch.float32)
         self._random = torch.Generator(self._device).manual_seed(int(rng.integers(2**62)))
-        self.rows = list(on_device(tuple(rows), self._device, torch.float32))
+        self.rows: list[Tensor] = list(on_device(tuple(rows), self._device, torch.float32))
         count = rows[0].shape[-2]
         self._batch = (
             self.rows
@@ -123,7 +125,7 @@ class Training:
         self._groups: dict[Any, list[int]] = defaultdict(list)
         for position, array in enumerate(arrays):
             self._groups[array.shape].append(position)
-        self._stacks = [
+        self._stacks: list[Tensor] = [
             torch.cat([arrays[i] for i in group]).requires_grad_()
             for group in self._groups.values()
         ]
@@ -159,19 +161,19 @@ class Training:
             for rows, batch in zip(self.rows, self._batch, strict=True):
                 torch.index_select(rows, -2, chosen, out=batch)
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call, untyped-decorator, unused-ignore]
-    def run(self, until: int | None = None) -> Any:
-        """Train up to this step, or to the end. Returns the batch of models, in numpy."""
+    def run(self) -> Any:
+        """Returns the trained batch of models, in numpy."""
         momentum, memory = self._steppers[0].decays
-        for step in range(self._done, self._schedule.steps if until is None else until):
-            self._draw()
-            bias = np.sqrt(1 - memory ** (step + 1)) / (1 - momentum ** (step + 1))
-            self._rate.fill_(self._schedule.rate(step) * bias)
-            self._advance(step)
-            if step % REFRESH_EVERY == 0:
-                for stepper in self._steppers:
-                    stepper.refresh(first=step == 0)
-            self._done = step + 1
+        small = self._size * self._batch[0].shape[-2] < THREADS_FROM_ROWS
+        with torch.enable_grad(), one_thread() if small else nullcontext():
+            for step in range(self._schedule.steps):
+                self._draw()
+                bias = np.sqrt(1 - memory ** (step + 1)) / (1 - momentum ** (step + 1))
+                self._rate.fill_(self._schedule.rate(step) * bias)
+                self._advance(step)
+                if step % REFRESH_EVERY == 0:
+                    for stepper in self._steppers:
+                        stepper.refresh(first=step == 0)
         return to_numpy(self._current())
 
     def _advance(self, step: int) -> None:

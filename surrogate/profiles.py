@@ -75,8 +75,8 @@ def _least_squares(
 ) -> _Choice:
     """The basis, gradient weight and ridge that cross-validate best.
 
-    Each basis comes with its values at z and then at the probes, and its gradients (n, m, terms). Folds
-    cannot see what happens beyond the data, so their disagreement at the probes counts as error.
+    Each basis comes with its values at z and at the probes, and its gradients (n, m, terms).
+    Folds cannot see beyond the data, so their disagreement at the probes counts as error.
     """
     folds = [data.folds == fold for fold in np.unique(data.folds)]
     ridges, best = 10.0 ** np.arange(least_ridge, 0.0), None
@@ -199,7 +199,8 @@ class KernelProfile(Profile):
 
 
 def farthest_points(points: Array, count: int) -> Array:
-    chosen, gaps = [], np.full(len(points), np.inf)
+    chosen: list[Array] = []
+    gaps = np.full(len(points), np.inf)
     while len(chosen) < count and gaps.max() > 1e-12:
         chosen.append(points[np.argmax(gaps)])
         gaps = np.minimum(gaps, np.sum((points - chosen[-1]) ** 2, axis=1))

@@ -36,7 +36,7 @@ def start(*arguments, ranks=0, **options):
 
 
 def cli(*arguments, fails=False, **options):
-    """All that the command printed. It must succeed or fail as expected, and never with a traceback."""
+    """All that the command printed. It must end as expected, and never with a traceback."""
     process = start(*arguments, **options)
     try:
         output = process.communicate(timeout=240)[0]

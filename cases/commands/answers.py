@@ -118,7 +118,8 @@ def uncertainty(
     for name, over in result.exceedance.items():
         chance = f"{100 * over.chance:.3g} %" if over.chance else f"under {300 / count:.1g} %"
         say(
-            f"Chance of {name} > {over.limit:g}: {chance} ({100 * over.low:.3g} to {100 * over.high:.3g} % within the surrogate's 90 % intervals)."
+            f"Chance of {name} > {over.limit:g}: {chance} ({100 * over.low:.3g} to "
+            f"{100 * over.high:.3g} % within the surrogate's 90 % intervals)."
         )
     _caveats(surrogate)
 
@@ -226,7 +227,8 @@ def calibrate(
     _show(surrogate, found, case or _case_of(model), found.std)
     if found.misfit > 3:
         say(
-            f"NO inputs explain these measurements: the best miss them by {found.misfit:.2g} standard deviations."
+            f"NO inputs explain these measurements: the best miss them by {found.misfit:.2g} "
+            "standard deviations."
         )
 
 

@@ -77,7 +77,8 @@ def mesh(
         )
 
     say(
-        f"{len(data.cells):,} {data.cell_type} cells, {len(data.points):,} nodes, in {extent(data.points)}."
+        f"{len(data.cells):,} {data.cell_type} cells, {len(data.points):,} nodes, in "
+        f"{extent(data.points)}."
     )
     kinds = {0: "points", 1: "edges", data.dimension - 1: "boundary", data.dimension: "region"}
     groups = sorted(data.groups.items(), key=lambda item: -item[1].dimension)
@@ -89,7 +90,8 @@ def mesh(
         show_table(["group", "number", "kind", "size", "extent"], rows)
     else:
         say(
-            'It has no groups. Use "all" and "boundary", or select by coordinates under [problem.groups].'
+            'It has no groups. Use "all" and "boundary", or select by coordinates under '
+            "[problem.groups]."
         )
     draw_groups(data, picture := out or Path(f"{file.stem}-groups.png"))
     say(f"Picture: {picture}")
@@ -103,7 +105,7 @@ def solve(
     ] = None,
     out: Annotated[Path | None, Option(help="The folder to write in. [default: runs/NAME]")] = None,
 ) -> None:
-    """Solve at one point; write the state, adjoints and sensitivities for ParaView, and a picture."""
+    """Solve at one point, and write its fields for ParaView, with a picture."""
     import numpy as np
 
     from ..folder import RunFolder

@@ -69,7 +69,7 @@ def _inputs(model: "Surrogate", table: Path, decimal: str | None, extrapolate: b
     from ..tables import Table, read_table
 
     if table.suffix.lower() == ".npz":
-        if np.ndim((arrays := read_arrays(table)).get("x")) != 2:
+        if np.ndim((arrays := read_arrays(table)).get("x", ())) != 2:
             raise ValueError(
                 f"{table} holds {', '.join(arrays)}; expected x, of shape (points, inputs)."
             )

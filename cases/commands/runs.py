@@ -55,7 +55,8 @@ def run(
     resources = _resources(ranks, ranks_per_solve, None, retry_failed)
     if target is not None and (settings.data or launcher.launched_ranks() > 1):
         raise ValueError(
-            "--until needs a [problem], and starts its own ranks: use -n, not mpiexec. For an outside solver, see `gradfold suggest`."
+            "--until needs a [problem], and starts its own ranks: use -n, not mpiexec. For an "
+            "outside solver, see `gradfold suggest`."
         )
     _check_device(device)
     if launcher.launched_ranks() > 1:
@@ -215,7 +216,7 @@ def reproduce(
     out: Annotated[Path, Option(help="Where to work and write.")] = Path("runs/reproduce"),
     device: Device = "cpu",
 ) -> None:
-    """Rebuild a table or a figure of the paper, beside its published values. Carries on after a stop."""
+    """Rebuild a table or a figure of the paper, beside its published values. Resumable."""
     from ..reproduction import reproduce
 
     _check_device(device)
@@ -310,6 +311,5 @@ def _train(path: Path, case: "Case", folder: "RunFolder", device: str, restart: 
         ["run", path.stem if path.parent == BUNDLED else path.name] if is_case else sys.argv[1:]
     )
     source = path.read_text(encoding="utf-8-sig") if is_case else None
-    say(
-        f"Report: {write_report(study, metrics, path.stem, shlex.join(['gradfold', *arguments]), source)}"
-    )
+    command = shlex.join(["gradfold", *arguments])
+    say(f"Report: {write_report(study, metrics, path.stem, command, source)}")

@@ -45,7 +45,8 @@ class Resources:
     def __post_init__(self) -> None:
         if self.ranks % self.ranks_per_solve:
             raise ValueError(
-                f"--ranks-per-solve is {self.ranks_per_solve}, expected a divisor of the {self.ranks} rank(s)."
+                f"--ranks-per-solve is {self.ranks_per_solve}, expected a divisor of the "
+                f"{self.ranks} rank(s)."
             )
         self.share  # noqa: B018  (checks the shard)
 
@@ -67,7 +68,7 @@ def prepare(case: Case, folder: RunFolder, restart: bool = False) -> Plan:
 
 
 def generate(case: Case, folder: RunFolder, resources: Resources, restart: bool = False) -> None:
-    """The caller holds the folder. Under a launcher this is rank 0's part; `assist` is the others'."""
+    """The caller holds the folder. Under a launcher, other ranks than 0 `assist`."""
     if case.problem is None:
         raise ValueError(
             "this case reads its data from a file, so there is nothing to generate. Use `train`."
@@ -101,7 +102,8 @@ def generate(case: Case, folder: RunFolder, resources: Resources, restart: bool 
         folder.compact(ledger)
     total = sum(map(len, plan.values()))
     say(
-        f"{total - missing - len(lost):,} of {total:,} samples are in {folder.path} ({time.monotonic() - started:.1f} s)."
+        f"{total - missing - len(lost):,} of {total:,} samples are in {folder.path} "
+        f"({time.monotonic() - started:.1f} s)."
     )
     if lost:
         say(f"{len(lost):,} solve(s) FAILED and are left out, such as: {lost[0].reason}.")
@@ -202,7 +204,8 @@ def _spawn(job: Job, ranks: int, log: Path) -> None:
                 "-n needs mpiexec, which is not on PATH. Run gradfold through ./in-env."
             )
         command = [mpiexec, "-n", str(ranks), *command]
-    last_words, reason = [], None
+    last_words: list[str] = []
+    reason = None
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, env=environment, **pipes) as child:  # type: ignore[call-overload]
         try:
@@ -220,7 +223,8 @@ def _spawn(job: Job, ranks: int, log: Path) -> None:
     if child.returncode:
         raise ValueError(
             reason
-            or f"a rank ended abruptly (status {child.returncode}), perhaps for lack of memory. What "
+            or f"a rank ended abruptly (status {child.returncode}), perhaps for lack of memory. "
+            "What "
             f"was solved is kept; run the same command to carry on.\n{''.join(last_words)}".rstrip()
         )
 

@@ -34,8 +34,8 @@ class Worker:
         self._orders = orders = Orders(**json.loads((job.path / "orders.json").read_bytes()))
         self._points = np.load(job.path / "points.npy", mmap_mode="r")
         shared = orders.ranks_per_solve > 1
-        self._group = world.Split(world.rank // orders.ranks_per_solve) if shared else None
-        self._leads = not shared or self._group.rank == 0
+        self._group: Any = world.Split(world.rank // orders.ranks_per_solve) if shared else None
+        self._leads = self._group is None or self._group.rank == 0
         self._groups = world.size // orders.ranks_per_solve if world else 1
         case = Case.model_validate_json(orders.case)
         self._simulator = Simulator(case, self._group)

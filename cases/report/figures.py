@@ -121,12 +121,12 @@ def distribution(draws: Array, solved: Array, name: str) -> bytes:
         ends = np.quantile(draws, [0.0005, 0.9995])
         if ends[1] - ends[0] < 1e-9 * np.abs(ends).max() + 1e-300:
             ends += [-0.5, 0.5]
-        axes.hist(draws, 60, tuple(ends), density=True, alpha=0.85, label="surrogate")
+        axes.hist(draws, 60, range=tuple(ends), density=True, alpha=0.85, label="surrogate")
         if ((solved >= ends[0]) & (solved <= ends[1])).any():
             axes.hist(
                 solved,
                 30,
-                tuple(ends),
+                range=tuple(ends),
                 density=True,
                 histtype="step",
                 linewidth=1.3,

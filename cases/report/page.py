@@ -77,7 +77,7 @@ def _by_output(study: Study, best: Surrogate, learned: Surrogate) -> list[dict[s
             "name": name,
             "features": figures.against_features(features, shown.y[:, i], name),
             "truth": figures.against_truth(
-                *(part[:, i] for part in (shown.y, predicted, low, high)), name=name
+                shown.y[:, i], predicted[:, i], low[:, i], high[:, i], name
             ),
             "covered": 100 * np.mean((low <= shown.y) & (shown.y <= high), axis=0)[i],
             "sobol": figures.sensitivities(indices, i, best.input_names),

@@ -54,7 +54,7 @@ class _Search:
         self.spread = self.predictions.std(axis=0) + 1e-300
 
     def point(self, unit: Array) -> Array:
-        return np.clip(self.low + unit * self.width, self.low, self.high)
+        return np.asarray(np.clip(self.low + unit * self.width, self.low, self.high))
 
     def values(self, unit: Array) -> Array:
         return np.asarray(self.model.predict(self.point(unit))[0])

@@ -55,7 +55,7 @@ def sobol_indices(model: Surrogate, count: int = 8192, seed: int = 0) -> SobolIn
 
 @dataclass(frozen=True)
 class DerivativeMeasures:
-    """Each is (outputs, inputs). `scaled` is `mean_square` · Var(xᵢ) / Var(y), which has no units."""
+    """Each is (outputs, inputs). `scaled` is `mean_square` · Var(xᵢ) / Var(y): a pure number."""
 
     mean: Array
     mean_square: Array

@@ -13,7 +13,7 @@ CHUNK = 2**16
 
 @dataclass(frozen=True)
 class Exceedance:
-    """The chance of an output being over `limit`; and its range, given the surrogate's intervals."""
+    """The chance of an output being over `limit`; and its range, within the model's intervals."""
 
     limit: float
     chance: float

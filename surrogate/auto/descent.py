@@ -18,6 +18,8 @@ def minimise(
     import torch
     from scipy.optimize import minimize
 
+    from ..threads import one_thread
+
     best = (start, np.inf)
 
     def value_and_gradient(point: Array) -> tuple[float, Array]:
@@ -32,5 +34,8 @@ def minimise(
         return best[1] + 10.0, np.zeros_like(point)  # the line search then backs off
 
     options = {"maxfun": calls, "maxiter": calls, "ftol": 1e-7, "maxls": 8}
-    minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    with one_thread():
+        minimize(
+            value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
     return best

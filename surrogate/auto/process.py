@@ -73,7 +73,7 @@ class _Process:
                 stretch = log_dy.sum() + log_stretch[known].sum()
             noise, lengths = settings[:2].exp(), settings[2 : 2 + d].exp()
             misfit = log_det = settings.new_zeros(())
-            for block in torch.arange(len(rows)).split([len(block) for block in blocks]):
+            for block in torch.split(torch.arange(len(rows)), [len(block) for block in blocks]):
                 observed, targets = _observations(
                     y[block], jac[block] + missing[block].detach(), lengths
                 )
@@ -98,7 +98,7 @@ class _Process:
     def conditioned(self, data: Samples, folds: Indices) -> tuple[Any, Array]:
         """The posterior mean, and its predictions of each fold from the others."""
         count, d = data.x.shape
-        noise, lengths = torch.tensor(self.settings[: 2 + d]).exp().split([2, d])
+        noise, lengths = torch.split(torch.tensor(self.settings[: 2 + d]).exp(), [2, d])
         u = torch.tensor(data.x) / lengths
         observed, targets = _observations(torch.tensor(data.y), torch.tensor(data.jac), lengths)
         matrix = covariance(self.shape, u, observed, noise, lengths)
@@ -143,12 +143,13 @@ def _start(data: Samples, noise: float = 1e-2) -> Array:
 def _rows_within(data: Samples, size: int, order: Indices) -> Indices:
     """The longest start of `order` that holds no more than this many observations."""
     cost = 1 + data.x.shape[1] * np.isin(order, data.complete)
-    return order[: max(5, np.searchsorted(np.cumsum(cost), size, side="right"))]
+    return order[: max(5, int(np.sum(np.cumsum(cost) <= size)))]
 
 
 def _blocks(data: Samples, order: Indices, count: int) -> list[Indices]:
     """Clusters: near neighbours are what tell the lengths and the noise."""
-    blocks, left = [], order
+    blocks: list[Indices] = []
+    left = order
     while len(left) >= 5 and len(blocks) < count:
         nearest = left[
             np.argsort(np.sum((data.x[left] - data.x[left[0]]) ** 2, axis=1), kind="stable")
@@ -215,9 +216,8 @@ def _on_active_directions(
     )
     if cliffs[: len(values) // 3].any():
         count = min(count, 1 + int(np.argmax(cliffs)))
-    if left_over[count - 1] < 0.1 and count * len(
-        track.data
-    ) < 4 * track.budget.kernel_size + 10 * len(track.data):
+    affordable = count <= 5 or count * len(track.data) < 1.5 * track.budget.kernel_size
+    if left_over[count - 1] < 0.1 and affordable:
         data = _projected(candidates[best].applied(track.data), vectors[:, :count])
         process = _best_shape(
             _Process("matern", _start(data)),

@@ -54,7 +54,7 @@ class Auto(Method):
 
     def _race(self, given: Samples, marginals: Array | None, context: Context) -> Fit:
         exact, inward, outward = canonical(given, marginals)
-        data = Samples(*map(_rounded, (exact.x, exact.y, exact.jac)))
+        data = Samples(_rounded(exact.x), _rounded(exact.y), _rounded(exact.jac))
         budget = BUDGETS[self.effort]
         track = Track(
             data,

@@ -144,7 +144,7 @@ class Family:
             (below,) = np.nonzero(-output_poles > self._output_least)
             vector[2 * d + below] = np.log(-output_poles[below] - self._output_least[below])
             vector[2 * d + q + below] = 1e-5
-        return np.clip(vector, *np.transpose(self.bounds))
+        return np.asarray(np.clip(vector, *np.transpose(self.bounds)))
 
     def coordinates(self, vector: Array) -> Coordinates:
         bend, output = self.bends(vector)
@@ -157,7 +157,7 @@ class Family:
         return Coordinates(self, vector, None if straight else bend, x_scale, output, y_scale)
 
     def bent(self, vector: Tensor, x: Tensor, y: Tensor, jac: Tensor) -> tuple[Tensor, ...]:
-        """x, y and jac in these coordinates, standardised; then the logs of y's and jac's stretch."""
+        """x, y and jac in these coordinates; then the logs of y's and jac's stretch."""
         stretched = []
         for values, bend in zip((x, y), self.bends(vector), strict=True):
             slope = values.new_ones(values.shape)
@@ -175,7 +175,7 @@ def _nearest(values: Array, poles: Array) -> Array:
     """How near a pole may come: new points fall below the lowest by about the spacing there."""
     lowest, next_lowest = np.array([np.unique(column)[:4][[0, -1]] for column in values.T]).T
     clear = np.maximum(np.minimum(0.5 * (next_lowest - lowest), 0.02) - lowest, 1e-15)
-    return np.where(poles < 0, np.minimum(clear, -0.5 * poles), clear)
+    return np.asarray(np.where(poles < 0, np.minimum(clear, -0.5 * poles), clear))
 
 
 def scaling_poles(data: Samples) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from ..samples import Samples
 
 class GradfoldRegressor(
     ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator
-):  # type: ignore[misc]
+):
     """`predict` gives f(g(X)) and `transform` gives g(X). `surrogate_` is the fitted model.
 
     Gradients go to `fit` as `jac`, which cross-validation splits with the rows.

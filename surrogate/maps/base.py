@@ -72,6 +72,6 @@ def member(tree: T, index: Any) -> T:
     return convert(tree, lambda array, learned: array[index] if learned else array)
 
 
-def batch_of(trees: list[T]) -> T:
-    """Maps of one shape as a batch."""
-    return with_learned(trees[0], map(np.stack, zip(*map(learned_arrays, trees), strict=True)))
+def batch_of(trees: list[T], join: Any = np.stack) -> T:
+    """Maps of one shape as a batch; or, by `np.concatenate`, batches as one."""
+    return with_learned(trees[0], map(join, zip(*map(learned_arrays, trees), strict=True)))

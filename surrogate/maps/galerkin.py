@@ -40,8 +40,8 @@ class Galerkin(Map):
     terms: Indices
     operator: Tensor
     load: Tensor
-    readout: Tensor | None = None
-    offset: Tensor | None = None
+    readout: Tensor = None
+    offset: Tensor = None
 
     def matrices(self, theta: Tensor) -> Tensor:
         flat = theta[..., self.terms] @ functions_for(theta).flatten(self.operator)

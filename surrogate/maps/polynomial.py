@@ -65,10 +65,12 @@ class Polynomial(Map):
     def orthonormal(cls, points: Array, terms: list[Term], margin: float = 0.1) -> "Polynomial":
         """Stieltjes' recurrence on the columns of `points`. The box is their range, widened."""
         factors = max(1, *map(len, terms))
-        table = np.array([[*term, *[(0, 0)] * (factors - len(term))] for term in terms]).T
+        variables, degrees = np.array(
+            [[*term, *[(0, 0)] * (factors - len(term))] for term in terms]
+        ).T
         centres, norms = [], [np.zeros(points.shape[1])]
         before, current = np.zeros_like(points), np.ones_like(points)
-        for _ in range(max(1, table[1].max())):
+        for _ in range(max(1, degrees.max())):
             centres.append(np.mean(points * current**2, axis=0))
             following = (points - centres[-1]) * current - norms[-1] * before
             # With fewer distinct points than the degree, the norm is rounding.
@@ -78,9 +80,8 @@ class Polynomial(Map):
             before, current = current, following / norms[-1]
         low, high = points.min(axis=0), points.max(axis=0)
         identity = np.zeros((len(terms), 0))
-        return cls(np.array(centres), np.array(norms[1:]), low, high, *table, identity).widened(
-            margin
-        )
+        basis = cls(np.array(centres), np.array(norms[1:]), low, high, variables, degrees, identity)
+        return basis.widened(margin)
 
     def widened(self, margin: float) -> "Polynomial":
         extra = margin * (self.high - self.low)

@@ -44,7 +44,7 @@ class Autoencoder(FlowMethod):
 
     def gradients(self, data: Samples) -> Array:
         count, inputs = data.x.shape
-        return np.repeat(np.eye(inputs)[:, None], count, axis=1) / np.sqrt(inputs)
+        return np.asarray(np.repeat(np.eye(inputs)[:, None], count, axis=1) / np.sqrt(inputs))
 
     def losses(self, model: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
         if self.loss == "zero-padding":

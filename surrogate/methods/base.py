@@ -69,7 +69,7 @@ class TwoStep(Method):
 
     n_features: PositiveInt = 1
     profile: AnyProfile = KernelProfile()
-    validation: int = Field(1, ge=0, le=FOLDS)
+    validation: int = Field(default=1, ge=0, le=FOLDS)
 
     def train(
         self, datasets: list[Samples], marginals: Array | None, context: Context
@@ -146,7 +146,7 @@ def profile_data(
     scale = Scale.standardising(z)
     remote = np.argsort(-nearest_distance(scale(unseen), scale(z[:1000])), kind="stable")[:60]
     return ProfileData(
-        z, data.y, known * metric, slopes, data.folds(FOLDS, context.rng), unseen[remote]
+        z, data.y, metric * known, slopes, data.folds(FOLDS, context.rng), unseen[remote]
     )
 
 

@@ -73,7 +73,7 @@ class CouplingFlow(FlowMethod):
             "near_identity": False,
             "profile": NetworkProfile(steps=5000, gradients=False, **adam),
         }
-        return cls(**published | settings)
+        return cls.model_validate(published | settings)
 
     def losses(self, model: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
         if self.loss == "input-space":
@@ -86,7 +86,8 @@ class LevelSet(FlowMethod):
     """Nonlinear level-set learning (NLL): E Σᵢ₌ₘ₊₁ (Jᵢ·∇u / ‖Jᵢ‖)² + `penalty` · E(det J − 1)².
 
     Jᵢ are the columns of J = ∇φ⁻¹. The loss also vanishes if they all turn parallel, which
-    `skew_penalty` · E log(∏‖Jᵢ‖ / det J) prevents. Source: Zhang et al. (2019), as the paper's equation 21.
+    `skew_penalty` · E log(∏‖Jᵢ‖ / det J) prevents.
+    Source: Zhang et al. (2019), as the paper's equation 21.
     """
 
     method: Literal["nll"] = "nll"

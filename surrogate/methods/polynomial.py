@@ -40,11 +40,11 @@ class Eigen(TwoStep):
 
     method: Literal["eigen"] = "eigen"
     basis: Basis = "additive"
-    degree: int = Field(11, ge=1, le=30)
+    degree: int = Field(default=11, ge=1, le=30)
     formulation: Literal["plain", "generalised"] = "generalised"
     iterations: NonNegativeInt = 0
     profile: AnyProfile = PolynomialProfile()
-    validation: int = Field(FOLDS, ge=0, le=FOLDS)
+    validation: int = Field(default=FOLDS, ge=0, le=FOLDS)
 
     def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
         terms = basis_terms(self.basis, data.x.shape[1], self.degree)
@@ -69,10 +69,10 @@ class PolynomialFeatures(TwoStep):
 
     method: Literal["polynomial"] = "polynomial"
     basis: Basis = "hyperbolic"
-    degree: int = Field(5, ge=1, le=30)
+    degree: int = Field(default=5, ge=1, le=30)
     start: Literal["linear", "plain", "generalised"] = "generalised"
     greedy: bool = True
-    folds: int = Field(3, ge=2)
+    folds: int = Field(default=3, ge=2)
     iterations: PositiveInt = 10
     profile: AnyProfile = PolynomialProfile()
 
@@ -126,10 +126,9 @@ class PolynomialFeatures(TwoStep):
                 np.sort(np.argsort(-p, kind="stable")[:size]) for p in (promise, weight * lengths)
             )
             starts = [(grown, whole[grown])]
-            for terms in (
-                [grown, *[heaviest] * (size <= len(single))] if self.start != "linear" else ()
-            ):
-                starts.append((terms, problem.terms(terms).eigenfeatures(m, self.start)))
+            if self.start != "linear":
+                tried = [grown, heaviest] if size <= len(single) else [grown]
+                starts += [(t, problem.terms(t).eigenfeatures(m, self.start)) for t in tried]
             kept, start = min(starts, key=lambda pair: problem.terms(pair[0]).loss(pair[1]))
             coefficients = problem.terms(kept).refine(start, self.iterations)
             yield kept, coefficients

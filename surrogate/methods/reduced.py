@@ -21,7 +21,7 @@ class ReducedBasis(Method):
     method: Literal["reduced-basis"] = "reduced-basis"
     coordinates: Literal["standardised"] = "standardised"
     tolerance: PositiveFloat = 1e-5
-    max_size: int = Field(400, ge=1, le=1000)
+    max_size: int = Field(default=400, ge=1, le=1000)
 
     def train_one(self, data: Samples, marginals: Array | None, context: Context) -> Fit:
         raise ValueError(

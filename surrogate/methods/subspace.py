@@ -51,7 +51,8 @@ class ActiveSubspace(TwoStep):
             principal_directions(leading[context.rng.integers(len(data), size=len(data))])[0]
             for _ in range(self.bootstrap)
         ]
-        spectrum = Spectrum(draws[0], *np.quantile(draws, [0.025, 0.975], axis=0), vectors[:, :100])
+        low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+        spectrum = Spectrum(draws[0], low, high, vectors[:, :100])
         share = values[: self.n_features].sum() / (values.sum() + 1e-300)
         note = f"The features hold {share:.1%} of the mean squared gradient."
         return Features(Linear(vectors[:, : self.n_features]), notes=(note,), extras=(spectrum,))

@@ -45,7 +45,7 @@ class Tree(TwoStep, Trained):
     tree: tuple[Any, ...] | None = None
     network: Literal["compositional", "tensor"] = "compositional"
     rank: PositiveInt = 1
-    degree: int = Field(5, ge=1, le=15)
+    degree: int = Field(default=5, ge=1, le=15)
     steps: NonNegativeInt = 0
     learning_rate: PositiveFloat = 0.003
 
@@ -82,7 +82,7 @@ class Tree(TwoStep, Trained):
         return root
 
     def _search(self, leaves: list[_Node]) -> _Node:
-        """Merge, again and again, the two groups whose gradients their own features explain best."""
+        """Keep merging the two groups whose gradients their own features explain best."""
         if len(leaves) > MOST_SEARCHED_INPUTS:
             raise ValueError(
                 f"got {len(leaves)} inputs; a tree is searched for up to {MOST_SEARCHED_INPUTS}. "

@@ -148,10 +148,15 @@ def test_the_report_in_a_browser(width):
     cli("train", "runs.csv")
     probe = """<script>addEventListener("load", () => { document.title = JSON.stringify([
         [...document.images].filter(image => image.naturalWidth).length, document.scripts.length,
-        document.documentElement.scrollWidth <= innerWidth, performance.getEntriesByType("resource").length,
-        document.querySelector("#verdict").innerText.startsWith("<" + "script> is predicted")]) })</script>"""
+        document.documentElement.scrollWidth <= innerWidth,
+        performance.getEntriesByType("resource").length,
+        document.querySelector("#verdict").innerText.startsWith("<" + "script> is predicted")
+    ]) })</script>"""
     page = Path(write("page.html", Path("runs/runs/report.html").read_text() + probe)).resolve()
-    quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    quiet = (
+        "headless disable-gpu disable-quic no-first-run disable-background-networking "
+        "disable-component-update disable-sync"
+    )
     flags = [f"--{flag}" for flag in quiet.split() + ["no-sandbox"] * (os.geteuid() == 0)]
     command = [
         "chromium",
@@ -169,7 +174,10 @@ def test_the_report_in_a_browser(width):
 def test_what_cannot_fit_in_memory_is_refused_at_once():
     import resource
 
-    text = 'problem = { kind = "function", name = "u2" }\nsamples.train = 1_000_000\ninputs.x = { law = "normal", size = 500 }'
+    text = (
+        'problem = { kind = "function", name = "u2" }\nsamples.train = 1_000_000\n'
+        'inputs.x = { law = "normal", size = 500 }'
+    )
     output = cli(
         "run",
         write("case.toml", text),

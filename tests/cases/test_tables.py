@@ -72,7 +72,10 @@ def test_an_empty_gradient_is_a_missing_one():
 
 
 def test_declared_columns_and_conventions():
-    options = 'inputs = ["x*"]\noutputs = ["y"]\ngradients = ["g*"]\nconvention = "log-inputs"\ngradient_scale = -1'
+    options = (
+        'inputs = ["x*"]\noutputs = ["y"]\ngradients = ["g*"]\nconvention = "log-inputs"\n'
+        "gradient_scale = -1"
+    )
     assert loaded("run,x1,x2,y,g1,g2\n1,2,4,3,6,8\n", options).tolist() == [[2, 4, 3, -3, -2]]
 
 

@@ -15,7 +15,10 @@ X = np.array([2e11, 0.3, 2e6])
 
 
 def case(problem, outputs):
-    return f'[problem]\nkind = "elasticity"\nmesh = "box.msh"\n{problem}\n[outputs]\n{outputs}\n{INPUTS}'
+    return (
+        f'[problem]\nkind = "elasticity"\nmesh = "box.msh"\n{problem}\n[outputs]\n{outputs}\n'
+        f"{INPUTS}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -61,7 +64,10 @@ def test_taylor_on_one_and_two_ranks(solver):
     problem = BEAM.replace("body_force = [0.0, 0.0]", 'body_force = ["p", 0.0]').replace(
         "displacement = [0.0,", 'displacement = ["shift",'
     )
-    outputs = 'tip = { point = [1.0, 0.2], component = "x" }\nwork.compliance = true\nstress.von_mises = "near"'
+    outputs = (
+        'tip = { point = [1.0, 0.2], component = "x" }\nwork.compliance = true\n'
+        'stress.von_mises = "near"'
+    )
     text = (
         case(f'solver = "{solver}"\n{problem}', outputs)
         + 'shift = { law = "uniform", low = 1e-5, high = 1e-4 }\n[samples]\ntrain = 1\ntest = 0'

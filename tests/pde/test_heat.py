@@ -15,10 +15,14 @@ from gradfold.surrogate import Samples
 
 def heat(problem, outputs, mesh="box.msh", **inputs):
     laws = "\n".join(
-        f'{name} = {{ law = "uniform", low = {min(0.9 * v, 1.1 * v)}, high = {max(0.9 * v, 1.1 * v)} }}'
+        f"{name} = "
+        f'{{ law = "uniform", low = {min(0.9 * v, 1.1 * v)}, high = {max(0.9 * v, 1.1 * v)} }}'
         for name, v in inputs.items()
     )
-    return f'[problem]\nkind = "heat"\nmesh = "{mesh}"\n{problem}\n[outputs]\n{outputs}\n[inputs]\n{laws}\n'
+    return (
+        f'[problem]\nkind = "heat"\nmesh = "{mesh}"\n{problem}\n[outputs]\n{outputs}\n[inputs]\n'
+        f"{laws}\n"
+    )
 
 
 def solved(problem, outputs, mesh="box.msh", **inputs):
@@ -41,8 +45,9 @@ def test_nafems_t4():
 
 def test_iso_10211_case_2():
     published = {
-        (0, 0.0475): 7.1, (0.5, 0.0475): 0.8, (0, 0.0415): 7.9, (0.015, 0.0415): 6.3, (0.5, 0.0415): 0.8,
-        (0, 0.0365): 16.4, (0.015, 0.0365): 16.3, (0, 0): 16.8, (0.5, 0): 18.3,
+        (0, 0.0475): 7.1, (0.5, 0.0475): 0.8, (0, 0.0415): 7.9, (0.015, 0.0415): 6.3,
+        (0.5, 0.0415): 0.8, (0, 0.0365): 16.4, (0.015, 0.0365): 16.3,
+        (0, 0): 16.8, (0.5, 0): 18.3,
     }  # fmt: skip
     problem = f"""
         degree = 2
@@ -133,7 +138,10 @@ def test_a_conductivity_that_turns_negative_fails():
 
 def test_the_smooth_maximum_follows_units_and_nears_the_true_one():
     box_mesh("box.msh", 16)
-    problem = 'degree = 2\nregions.all = { conductivity = 1.0, source = "s" }\nboundaries.x0.temperature = "T"'
+    problem = (
+        'degree = 2\nregions.all = { conductivity = 1.0, source = "s" }\n'
+        'boundaries.x0.temperature = "T"'
+    )
     outputs = 'usual.max = "all"\nsharp = { max = "all", power = 400 }'
     usual, sharp = solved(problem, outputs, s=2.0, T=1.0)
     assert 1.99 < usual < sharp < 2 and sharp > 1.999
@@ -143,13 +151,24 @@ def test_the_smooth_maximum_follows_units_and_nears_the_true_one():
 LINEAR = """
     regions.near = { conductivity = [["k", 0.2], [0.2, 2.0]], source = "s", capacity = "c" }
     regions.far = { conductivity = ["k2", 1.0], capacity = 1.0 }
-    boundaries = { x0.temperature = "T", y0.temperature = 0.5, y1.flux = "q", x1.convection = { coefficient = "h", ambient = "air" } }
+    boundaries.x0.temperature = "T"
+    boundaries.y0.temperature = 0.5
+    boundaries.y1.flux = "q"
+    boundaries.x1.convection = { coefficient = "h", ambient = "air" }
 """
 NONLINEAR = """
     temperature_unit = "kelvin"
-    regions.near = { conductivity = { value = "k", slope = "slope", reference = "ref" }, source = "s", capacity = "c", velocity = ["a", 1.0] }
-    regions.far = { conductivity = { field = "z", length = 0.5, median = "k2", sigma = "sigma" }, capacity = 1.0 }
-    boundaries = { x0.temperature = "T", y0.temperature = 300.0, y1.flux = "q", x1 = { convection = { coefficient = "h", ambient = "air" }, radiation = { emissivity = "e", ambient = "air" } } }
+    regions.near.conductivity = { value = "k", slope = "slope", reference = "ref" }
+    regions.near.source = "s"
+    regions.near.capacity = "c"
+    regions.near.velocity = ["a", 1.0]
+    regions.far.conductivity = { field = "z", length = 0.5, median = "k2", sigma = "sigma" }
+    regions.far.capacity = 1.0
+    boundaries.x0.temperature = "T"
+    boundaries.y0.temperature = 300.0
+    boundaries.y1.flux = "q"
+    boundaries.x1.convection = { coefficient = "h", ambient = "air" }
+    boundaries.x1.radiation = { emissivity = "e", ambient = "air" }
 """
 TIME = 'time = { end = "end", steps = 3, initial = "start", scheme = "crank-nicolson" }\n'
 FLOWS = "\n".join(f'{side}.heat_flow = "{side}"' for side in ("x0", "y0", "y1", "x1"))
@@ -205,7 +224,7 @@ def test_every_input_and_output_passes_the_taylor_test_on_one_and_two_ranks(kind
     [
         (LINEAR, SMALL),
         (
-            NONLINEAR.replace(', velocity = ["a", 1.0]', ""),
+            NONLINEAR.replace('regions.near.velocity = ["a", 1.0]', ""),
             {k: v for k, v in HOT.items() if k != "a"},
         ),
     ],
@@ -237,7 +256,10 @@ def test_large_3d_problems_get_multigrid(monkeypatch):
         ('regions.all.conductivity = "k"\nboundaries.x0.flux = 1.0', "no unique solution"),
         ('regions.near.conductivity = "k"\nboundaries.x0.temperature = 1.0', "has no material"),
         (
-            'regions = { near.conductivity = "k", all.conductivity = 1.0 }\nboundaries.x0.temperature = 1.0',
+            (
+                'regions = { near.conductivity = "k", all.conductivity = 1.0 }\n'
+                "boundaries.x0.temperature = 1.0"
+            ),
             "both 'near' and 'all'",
         ),
         (
@@ -250,7 +272,10 @@ def test_large_3d_problems_get_multigrid(monkeypatch):
             "all.conductivity is -1",
         ),
         (
-            'regions.all.conductivity = "k"\nboundaries = { x0.temperature = 1.0, boundary.flux = 1.0 }',
+            (
+                'regions.all.conductivity = "k"\n'
+                "boundaries = { x0.temperature = 1.0, boundary.flux = 1.0 }"
+            ),
             "overlap",
         ),
         (

@@ -152,8 +152,14 @@ def test_second_order_cells_bulge_by_their_exact_volume(kind, edges, faces):
     meshio.write("cell.vtu", meshio.Mesh(points, [(kind, [np.arange(len(points))])]))
     text = """
         inputs.T = { law = "uniform", low = 1, high = 3 }
-        problem = { kind = "heat", mesh = "cell.vtu", degree = 2, regions.all.conductivity = 1.0, groups.wall.x = 0.0, boundaries.wall.temperature = "T" }
         outputs.volume.integral = "all"
+        [problem]
+        kind = "heat"
+        mesh = "cell.vtu"
+        degree = 2
+        groups.wall.x = 0.0
+        regions.all.conductivity = 1.0
+        boundaries.wall.temperature = "T"
     """
     assert_allclose(
         simulator_of(text).evaluate(np.ones(1))[0], volume * (1 + 0.6 * corners[:, 0].mean())

@@ -131,14 +131,14 @@ def test_a_tree_must_name_each_input_once():
 
 @pytest.mark.parametrize("kind", [gs.KernelProfile, gs.PolynomialProfile, gs.NetworkProfile])
 def test_profiles_gain_from_gradients_and_stay_tame_outside(kind):
-    data = samples_of(lambda x: np.sin(9 * x[:, 0]), gs.Uniform(-1, 1), 12)
+    data = samples_of(lambda x: np.sin(5 * x[:, 0]), gs.Uniform(-1, 1), 12)
     inside, outside = np.linspace(-0.8, 0.8, 99)[:, None], np.array([[-3.0], [3.0]])
     with_slopes, without = (
         gs.fit(data, gs.ActiveSubspace(profile=kind(gradients=g))) for g in (True, False)
     )
     misses = [
-        np.abs(model.predict(inside) - np.sin(9 * inside)).mean()
+        np.abs(model.predict(inside) - np.sin(5 * inside)).mean()
         for model in (with_slopes, without)
     ]
     assert misses[0] < 0.5 * misses[1]
-    assert np.abs(with_slopes.predict(outside)).max() < 50  # straight on at slope 9 reaches 19
+    assert np.abs(with_slopes.predict(outside)).max() < 20  # straight on at slope 5 reaches 11

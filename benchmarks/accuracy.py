@@ -1,0 +1,164 @@
+"""The default method's accuracy, on training sets that chose none of its settings.
+
+The aerofoil needs AEROFOIL, the path of naca0012.txt from the ATHENA repository.
+"""
+
+import json
+import os
+import resource
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import FRESH_SEEDS, bundled, gradfold, header, rl2, row, run_parts, timed
+from speed import PDE_CASES
+from suite import Trial, along, decaying
+
+from gradfold import surrogate as gs
+
+SEEDS = FRESH_SEEDS[:5]
+COLUMNS = "problem", "n", "RL2 %", "worst set", "expected / true", "90 % intervals cover"
+
+
+def report(name, fits):
+    """`fits` are (model, its training set, its test set)."""
+    measures = []
+    for model, _, test in fits:
+        low, high = model.interval(test.x)
+        error = rl2(model, test)
+        measures.append(
+            [
+                error,
+                model.expected_error / error,
+                100 * np.mean((low <= test.y) & (test.y <= high), axis=0),
+            ]
+        )
+    for output, (error, honesty, cover) in zip(
+        test.output_names, np.transpose(measures), strict=True
+    ):
+        label = name if len(test.output_names) == 1 else f"{name}: {output}"
+        row(label, len(fits[0][1]), error.mean(), error.max(), np.median(honesty), cover.mean())
+
+
+def on_bundled(name, count):
+    case = bundled(name)
+    test, sets = case.test(), [case.train(count, seed) for seed in SEEDS]
+    report(name, [(gs.fit(samples, inputs=case.law), samples, test) for samples in sets])
+
+
+def blocks():
+    header(*COLUMNS)
+    for name, count in (
+        ("thermal-block", 100),
+        ("thermal-block", 500),
+        ("thermal-block-36", 200),
+        ("thermal-block-36", 500),
+    ):
+        on_bundled(name, count)
+
+
+def functions():
+    header(*COLUMNS)
+    for name, count in (("u2", 100), ("u3", 100), ("u3", 29), ("borehole", 50)):
+        on_bundled(name, count)
+    case = bundled("u3")
+    test, runs = (
+        case.test(),
+        [timed(gs.fit, case.train(29, s), gs.Eigen(), inputs=case.law) for s in SEEDS],
+    )
+    header("eigenvalue method", "n", "RL2 %", "time (s)")
+    row(
+        "u3",
+        29,
+        np.mean([rl2(model, test) for model, _ in runs]),
+        np.mean([seconds for _, seconds in runs]),
+    )
+
+
+def aerofoil():
+    """The first 200 rows train, under five seeds; the other 500 test."""
+    if "AEROFOIL" not in os.environ:
+        print("\nSet AEROFOIL to run the aerofoil.")
+        return
+    header(*COLUMNS)
+    table = np.loadtxt(os.environ["AEROFOIL"], delimiter=",", skiprows=1)
+    runs = gs.Samples(
+        table[:, 1:19],
+        table[:, 19:21],
+        table[:, 21:].reshape(-1, 2, 18),
+        output_names=["lift", "drag"],
+    )
+    report("aerofoil", [(gs.fit(runs[:200], seed=seed), runs[:200], runs[200:]) for seed in SEEDS])
+
+
+def large():
+    header("problem", "d", "n", "RL2 %", "time (s)", "peak memory so far (GB)")
+    wide = Trial(
+        "a ridge and a peak",
+        gs.Uniform(-1, 1, dim=1000),
+        500,
+        lambda x: np.sin(along(x, 0)) + 1 / (1 + np.sum(decaying(x) ** 2, axis=1)),
+    )
+    block = bundled("thermal-block")
+    for name, law, count, at in (
+        (wide.name, wide.law, 500, wide.samples),
+        ("thermal-block", block.law, 50_000, block.at),
+    ):
+        # In parts: the complex step holds d² numbers a point.
+        samples, test = (
+            joined([at(part) for part in np.array_split(law.sample(n, seed), 50)])
+            for n, seed in ((count, SEEDS[0]), (2000, SEEDS[1]))
+        )
+        model, seconds = timed(gs.fit, samples, inputs=law)
+        row(
+            name,
+            len(law),
+            f"{count:,}",
+            rl2(model, test)[0],
+            seconds,
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+        )
+
+
+def joined(parts):
+    return gs.Samples(
+        *(np.concatenate([getattr(part, name) for part in parts]) for name in ("x", "y", "jac"))
+    )
+
+
+def adaptive(start=40, stop=120, seeds=SEEDS):
+    """Rounds of `suggest`, as `run --until` makes them, beside larger Latin hypercubes."""
+    case = bundled("thermal-block")
+    test, errors = case.test(), {}
+
+    def fitted(samples):
+        return gs.fit(samples, inputs=case.law)
+
+    for seed in seeds:
+        samples = case.train(start, seed)
+        while len(samples) < stop:
+            count = min(stop - len(samples), max(10, len(samples) // 2))
+            samples = joined([samples, case.at(gs.suggest(fitted(samples), count, seed=seed))])
+        errors.setdefault(("adaptive", stop), []).append(rl2(fitted(samples), test))
+        for count in (4 * stop // 3, 2 * stop):
+            errors.setdefault(("Latin hypercube", count), []).append(
+                rl2(fitted(case.train(count, seed)), test)
+            )
+    header("design", "solves", "RL2 %")
+    for (design, count), values in errors.items():
+        row(design, count, np.mean(values))
+
+
+def cases():
+    header("case", "solves", "surrogate", "RL2 % of each output", "whole run (s)")
+    for name in PDE_CASES.split():
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = timed(gradfold, "run", name, "--out", folder)[1]
+            metrics = json.loads(Path(folder, "metrics.json").read_text())
+        for surrogate, result in metrics["surrogates"].items():
+            errors = ", ".join(f"{scores['rl2']:.2g}" for scores in result["outputs"].values())
+            row(name, metrics["samples"]["train"], surrogate, errors, seconds)
+
+
+if __name__ == "__main__":
+    run_parts([blocks, functions, aerofoil, large, adaptive, cases])

@@ -1,0 +1,130 @@
+"""Each speed target, beside its baseline in the same run. Run it on an idle machine."""
+
+import tempfile
+
+import numpy as np
+from common import (
+    FRESH_SEEDS,
+    best_time,
+    bundled,
+    gradfold,
+    header,
+    rl2,
+    row,
+    run_parts,
+    timed,
+    write_case,
+)
+from plain_dolfinx import PlainModel
+from plain_torch import fit_as_published
+from threadpoolctl import threadpool_limits
+
+from gradfold import surrogate as gs
+from gradfold.cases.loading import BUNDLED, locate, parse_case, read_case
+from gradfold.cases.simulator import Simulator
+from gradfold.pde import thermal_block
+
+PDE_CASES = "fin iso-bridge heat-sink cantilever cantilever-stress darcy quench radiator advection"
+
+
+def seconds_a_solve(model, x, about=1.0):
+    model.evaluate(x[:1])
+    count = int(np.clip(about / timed(model.evaluate, x[:1])[1], 2, len(x)))
+    return best_time(model.evaluate, x[:count]) / count
+
+
+def darcy_on(cells):
+    import meshes
+    import meshio
+
+    with tempfile.TemporaryDirectory() as folder:
+        meshio.gmsh.write(f"{folder}/fine.msh", meshes.square(cells), "2.2")
+        document = read_case(locate("darcy")).model_dump(exclude_none=True)
+        document["problem"]["mesh"] = f"{folder}/fine.msh"
+        return Simulator(parse_case(document, BUNDLED)).model
+
+
+@threadpool_limits.wrap(1)
+def solves():
+    header("value and gradient", "unknowns", "path", "plain dolfinx (ms)", "gradfold (ms)", "ratio")
+
+    def compare(name, build, x):
+        ours, plain = build(), PlainModel(build().problem)
+        for a, b in zip(ours.evaluate(x[:1]), plain.evaluate(x[:1]), strict=True):
+            np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-7 * np.abs(b).max())
+        slow, fast = (1e3 * seconds_a_solve(model, x) for model in (plain, ours))
+        row(name, f"{ours.unknowns:,}", ours.path, slow, fast, slow / fast)
+
+    x = gs.Uniform(0.1, 10, dim=16).sample(1000, design="random")
+    for cells in (12, 48):
+        compare(f"thermal block, {4 * cells}²", lambda c=cells: thermal_block(cells_per_block=c), x)
+    for name in PDE_CASES.split():
+        case = bundled(name)
+        points = case.law.sample(1000, design="random")[:, case.simulator.columns]
+        compare(name, lambda case=case: Simulator(case.case).model, points)
+    compare("darcy, 192²", lambda: darcy_on(192), bundled("darcy").law.sample(10))
+
+
+def ranks():
+    header("generation", "1 rank (s)", "2 ranks (s)", "ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        text = (
+            locate("thermal-block")
+            .read_text()
+            .replace("block = 12", "block = 48")
+            .replace("10000", "11000")
+        )
+        case = write_case(folder, text)
+        gradfold("check", "thermal-block")  # compiles the forms
+        one, two = (
+            timed(gradfold, "generate", case, "-n", n, "--out", f"{folder}/{n}")[1] for n in (1, 2)
+        )
+    row("11,500 solves at 192², start-up included", one, two, one / two)
+
+
+def training():
+    header("d = 16, n = 500, mean of 5 training sets", "RL2 %", "time (s)", "ratio")
+    case = bundled("thermal-block-paper")
+    test, results = case.test(), {}
+    gs.fit(case.train(20, 0), gs.CouplingFlow(steps=2))  # loads torch
+    methods = {
+        "coupling flow": gs.CouplingFlow(augment=4),
+        "coupling flow, validation = 0": gs.CouplingFlow(augment=4, validation=0),
+        "default method": gs.Auto(),
+    }
+    for samples in (case.train(500, seed) for seed in FRESH_SEEDS[:5]):
+        predict, seconds = timed(fit_as_published, samples, case.law)
+        results.setdefault("the paper's protocol in plain torch", []).append(
+            (gs.errors(test.y, predict(test.x)).rl2[0], seconds)
+        )
+        for name, method in methods.items():
+            model, seconds = timed(gs.fit, samples, method, inputs=case.law)
+            results.setdefault(name, []).append((rl2(model, test)[0], seconds))
+    means = {name: np.mean(runs, axis=0) for name, runs in results.items()}
+    for name, (error, seconds) in means.items():
+        row(name, error, seconds, next(iter(means.values()))[1] / seconds)
+
+
+def prediction():
+    header("prediction", "10⁶ points (s)", "ratio to plain dolfinx", "one point (ms)")
+    case = bundled("thermal-block")
+    x, samples = case.law.sample(10**6, design="random"), case.train(500, FRESH_SEEDS[0])
+    with threadpool_limits(1):
+        plain = seconds_a_solve(PlainModel(thermal_block().problem), x[:300])
+    for method in (gs.Auto(), gs.CouplingFlow(augment=4), gs.ActiveSubspace()):
+        model = gs.fit(samples, method, inputs=case.law)
+        many = best_time(model.predict, x, repeats=2)
+        one = best_time(lambda model=model: [model.predict(point) for point in x[:1000]])
+        row(method.method, many, f"{plain * len(x) / many:,.0f}", one)
+
+
+def commands():
+    header("command", "time (s)")
+    with tempfile.TemporaryDirectory() as folder:
+        row("run thermal-block", timed(gradfold, "run", "thermal-block", "--out", folder)[1])
+        row("--help", best_time(gradfold, "--help"))
+        row("status, on 10,500 samples", best_time(gradfold, "status", folder))
+
+
+if __name__ == "__main__":
+    run_parts([solves, ranks, training, prediction, commands])
