@@ -136,7 +136,7 @@ def _account_for_the_rest(table: Table, used: set[int], declared: bool) -> None:
     if rest:
         say(
             f"Ignoring the column{'s' * (len(rest) > 1)} "
-            f"{', '.join(rest[:12])}{' …' * (len(rest) > 12)}."
+            f"{', '.join(rest[:12])}{' …' * (len(rest) > 12)}. If one is an input, list the inputs."
         )
 
 

@@ -22,6 +22,8 @@ MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))(?:[eEdD]([+-]?\d+)|(?<=\d{3})([+-]\d{3}))?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SUMMARY = re.compile(r"(grand |sub)?total|sum|mean|average", re.IGNORECASE)
+# A row may also start with a spreadsheet's error, such as #DIV/0! or #N/A.
+_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|#*[,;\t])")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -121,7 +123,7 @@ def _separator(sample: list[str]) -> str:
 
 def _parse(path: Path, lines: list[str], decimal: str | None) -> Table:
     filled = [i for i, line in enumerate(lines) if line.strip(' \t,;|"\0\x1a\xa0')]
-    body = [i for i in filled if not lines[i].lstrip().startswith("#")]
+    body = [i for i in filled if not _COMMENT.match(lines[i])]
     if not body:
         raise ValueError(f"{path} is empty; expected a table of numbers.")
     if len(body) > MOST_SAMPLES + 100:

@@ -51,6 +51,7 @@ def write_report(
         if len({row["samples"] for row in curve}) > 1
         else None,
         outputs=_by_output(study, best, learned),
+        others=_other_features(study, metrics),
         failures=failures(stored_plan(folder), study.ledger)[:MOST_FAILURES],
         command=command,
         source=source,
@@ -59,6 +60,16 @@ def write_report(
     )
     write_text(folder / "report.html", page)
     return folder / "report.html"
+
+
+def _other_features(study: Study, metrics: dict[str, Any]) -> dict[str, bytes]:
+    """The first output against the features of the other learned models."""
+    shown, pictures = (study.test or study.train)[:MOST_DOTS], {}
+    for name, result in [*metrics["surrogates"].items()][:MOST_OUTPUTS]:
+        if name != best_learned(metrics) and result["method"] != "reduced-basis":
+            features = load(study.folder.model(name)).features(shown.x, extrapolate=True)
+            pictures[name] = figures.against_features(features, shown.y[:, 0], shown.output_names[0])
+    return pictures
 
 
 def _by_output(study: Study, best: Surrogate, learned: Surrogate) -> list[dict[str, Any]]:

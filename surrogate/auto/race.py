@@ -74,7 +74,7 @@ class Auto(Method):
             f"{label}: chose {winner.name}, with {count} feature{'s' * (count > 1)}.",
             f"{label}: held-out errors over the output's spread were "
             + "; ".join(
-                f"{100 * standings[name]:.2g} % ({name})"
+                f"{100 * standings[name]:.3g} % ({name})"
                 for name in sorted(standings, key=standings.__getitem__)
             )
             + ".",

@@ -23,11 +23,12 @@ def squared_weights(model: Any) -> Tensor:
 class Descent(TwoStep, Trained):
     """All starts, on all training sets, run as one batch.
 
-    With several `starts`, each takes `start_steps`, and the best then takes `steps`.
+    With several `starts`, each takes `start_steps`, and the best then takes `steps`. Few samples
+    leave more false minima and make starts cheap, so the default is 800 / samples, from 1 to 8.
     `weight_decay` is over the number of samples, beside the logarithm of the loss.
     """
 
-    starts: PositiveInt = 1
+    starts: PositiveInt | None = None
     start_steps: PositiveInt = 100
     weight_decay: NonNegativeFloat = 0.0
 
@@ -54,7 +55,7 @@ class Descent(TwoStep, Trained):
     ) -> list[Features]:
         count, inputs = max(data.x.shape for data in datasets)
         datasets = [data[np.arange(count) % len(data)] for data in datasets]  # to one length
-        k = self.augmentation(inputs)
+        k, starts = self.augmentation(inputs), self.starts or min(8, max(1, 800 // count))
         x = np.stack([data.x for data in datasets])
         gradients = np.stack([self.gradients(data) for data in datasets], axis=1)
         gradients = np.pad(gradients, [(0, 0)] * 3 + [(0, k)])
@@ -73,13 +74,13 @@ class Descent(TwoStep, Trained):
             return total
 
         models = batch_of(
-            [self.start(inputs + k, context.rng) for _ in range(len(x) * self.starts)]
+            [self.start(inputs + k, context.rng) for _ in range(len(x) * starts)]
         )
-        if self.starts > 1:
-            rows = x.repeat(self.starts, axis=0), gradients.repeat(self.starts, axis=1)
+        if starts > 1:
+            rows = x.repeat(starts, axis=0), gradients.repeat(starts, axis=1)
             trial = self.training(models, objective, rows, context, k, self.start_steps)
             models = trial.run()
-            best = trial.losses().reshape(len(x), self.starts).argmin(axis=1)
-            models = member(models, best + self.starts * np.arange(len(x)))
+            best = trial.losses().reshape(len(x), starts).argmin(axis=1)
+            models = member(models, best + starts * np.arange(len(x)))
         models = self.training(models, objective, (x, gradients), context, k).run()
         return [Features(self.feature_map(member(models, i)), k) for i in range(len(x))]

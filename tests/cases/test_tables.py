@@ -59,6 +59,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
             "x1,x2,Lift,dlift1,dlift2\n1,2,3,4,5\n",
             r"--inputs 'x\*' --outputs Lift --gradients 'dlift\*'",
         ),
+        (CLEAN.replace("2.5", "#DIV/0!"), "line 3 .* column 'a'"),
         ("", "is empty"),
     ],
 )

@@ -12,7 +12,7 @@ from support import samples_of
 from gradfold import surrogate as gs
 from gradfold.surrogate.export import SurrogateModule, to_onnx
 
-FEW = {"steps": 25}
+FEW = {"steps": 25, "start_steps": 3}
 METHODS = {
     "auto": gs.Auto(effort="quick"),
     "active-subspace": gs.ActiveSubspace(),
@@ -21,19 +21,19 @@ METHODS = {
     "eigen, plain": gs.Eigen(degree=2, basis="total-degree", formulation="plain", iterations=3),
     "tree": gs.Tree(degree=2),
     "tensor tree": gs.Tree(network="tensor", degree=2, steps=5),
-    "flow": gs.CouplingFlow(augment=2, starts=2, start_steps=5, **FEW),
+    "flow": gs.CouplingFlow(augment=2, starts=2, **FEW),
     "feature-space flow": gs.CouplingFlow(loss="feature-space", augment=1, **FEW),
     "volume-preserving flow": gs.CouplingFlow(
         coupling="volume-preserving", profile="polynomial", **FEW
     ),
     "single-coordinate flow": gs.CouplingFlow(
-        coupling="single-coordinate", permutation="random", profile=gs.NetworkProfile(**FEW), **FEW
+        coupling="single-coordinate", permutation="random", profile=gs.NetworkProfile(steps=25), **FEW
     ),
     "nll": gs.LevelSet(**FEW),
     "drills": gs.Drills(**FEW),
     "additive": gs.Additive(**FEW),
-    "joint h1": gs.Joint(**FEW),
-    "joint l2": gs.Joint(loss="l2", feature_map="flow", **FEW),
+    "joint h1": gs.Joint(steps=25),
+    "joint l2": gs.Joint(loss="l2", feature_map="flow", steps=25),
     "autoencoder": gs.Autoencoder(**FEW),
 }
 LOW, HIGH = np.array([1.0, -300.0, 0.001]), np.array([2.0, 500.0, 0.004])
