@@ -102,7 +102,7 @@ def pymor():
     set_log_levels({"pymor": "ERROR"})
     with block(4, 100) as study:
         equations, test = study.projection.equations, study.test
-        states = study.projection.snapshots(study.train, study.ledger)[:, 0]
+        states = study.projection.snapshots(study.train, study.ledger)[1][:, 0]
         reduced(study)
         ours, our_build = timed(reduced, study)
 

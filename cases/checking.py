@@ -11,7 +11,7 @@ from gradfold.surrogate.arrays import Array
 from gradfold.surrogate.coordinates import quadrature_points
 
 from .console import say, show_table
-from .schema import Case, Script
+from .schema import MOST_STATES, Case, Script
 from .simulator import Simulator, script_function
 
 MOST_REFINED_UNKNOWNS = 300_000
@@ -26,15 +26,23 @@ def taylor_orders(
     """
     y, jac = evaluate(x)
     steps = 0.1 * 0.25 ** np.arange(6)
-    changes = np.array([evaluate(x + h * direction)[0] - y for h in steps])
-    remainders = np.abs(changes - steps[:, None] * (jac @ direction))
-    noise = 1e-10 * np.abs(y) + 1e-8 * np.abs(changes[0]) + 1e-300
-    orders = np.full(len(y), np.inf)
-    for i, remainder in enumerate(remainders.T):
-        # A wrong gradient shows at the smallest steps, so the last ones above the noise count.
-        if len(clear := np.flatnonzero(remainder > noise[i])[-3:]) > 1:
-            orders[i] = np.max(np.diff(np.log(remainder[clear])) / np.diff(np.log(steps[clear])))
-    return orders
+    ahead, behind = (
+        np.array([evaluate(x + h * direction)[0] - y for h in s]) for s in (steps, -steps)
+    )
+    linear = steps[:, None] * (jac @ direction)
+    noise = 1e-10 * np.abs(y) + 1e-8 * np.abs(ahead[0]) + 1e-300
+
+    def order(remainders: Array, floor: float) -> float:
+        """A wrong gradient shows at the smallest steps, so the last ones above the noise count."""
+        if len(clear := np.flatnonzero(np.abs(remainders) > floor)[-3:]) < 2:
+            return np.inf
+        return float(
+            np.max(np.diff(np.log(np.abs(remainders[clear]))) / np.diff(np.log(steps[clear])))
+        )
+
+    # Curvature can hide a small error. It cancels in the centred remainder, which is of order 3.
+    kinds = ahead - linear, (ahead - behind) / 2 - linear
+    return np.array([min(order(kind[:, i], noise[i]) for kind in kinds) for i in range(len(y))])
 
 
 def check(case: Case, ranks: int) -> None:
@@ -64,7 +72,7 @@ def check(case: Case, ranks: int) -> None:
     orders = taylor_orders(
         simulator.evaluate, x, reach * rng.choice([-1, 1], len(x)) * rng.uniform(0.5, 1, len(x))
     )
-    each = (time.perf_counter() - started) / 7
+    each = (time.perf_counter() - started) / 13
     change = None
     if finer := _refined(case, simulator):
         refined = Simulator(finer).evaluate(x)[0]
@@ -88,11 +96,12 @@ def check(case: Case, ranks: int) -> None:
     count = case.samples.train + case.samples.test
     if case.sweep:
         count += case.sweep.repeats * sum(case.sweep.train or [case.samples.train])
-    reason = simulator.why_not_reducible()
+    reason = simulator.why_not_reducible(case.states != "if-reducible")
     kept = {"no": 0, "state": 1, "both": 1 + len(y), "if-reducible": 0 if reason else 1 + len(y)}[
         case.states
     ]
-    states = 8 * kept * (model.unknowns if model else 0) * (count - case.samples.test)
+    stored = min(case.samples.train, MOST_STATES) + count - case.samples.train - case.samples.test
+    states = 8 * kept * (model.unknowns if model else 0) * stored
     disk = 8 * count * (3 * len(x) + 2 * len(y) * (1 + len(x))) + states
     say(
         f"Time: {each:.2g} s a sample; about {_duration(set_up + count * each / ranks)} for "

@@ -19,6 +19,7 @@ from .console import say
 from .schema import Case, Data
 from .tables import Table, folded, read_table
 
+Slopes = dict[tuple[int, int], int]  # (output, input) → the column of that derivative
 _DERIVATIVE = re.compile(r"[d∂](.+?)\s*(/|_)\s*[d∂](.+)", re.IGNORECASE)
 
 
@@ -71,60 +72,70 @@ def _in_order(samples: Samples, inputs: Sequence[str], outputs: Sequence[str]) -
 def _read(data: Data, path: Path) -> Samples:
     if path.suffix.lower() == ".npz":
         return Samples.load(path)
-    table = read_table(path, data.decimal)
-    if data.values:
-        values = read_table(Path(data.values), data.decimal)
-        slopes = read_table(Path(data.derivatives), data.decimal) if data.derivatives else None
-        for other in filter(None, (values, slopes)):
-            if len(other.values) != len(table.values):
-                raise ValueError(
-                    f"{other.path} has {len(other.values)} rows, and {path} has "
-                    f"{len(table.values)}."
-                )
-        inputs, outputs = (
-            _selected(table, data.inputs or ["*"]),
-            _selected(values, data.outputs or ["*"]),
-        )
-        patterns = data.gradients or (
-            None if slopes and _named_derivatives(slopes, values, table) else ["*"]
-        )
-    else:
-        values = slopes = table
-        named, patterns = _named_derivatives(table, table, table), data.gradients
-        outputs = _selected(table, data.outputs) if data.outputs else sorted({o for o, _ in named})
-        inputs = _selected(table, data.inputs) if data.inputs else sorted({i for _, i in named})
-        if not inputs or not outputs:
-            raise ValueError(_mapping_advice(table))
-        if both := {*inputs} & {*outputs}:
-            raise ValueError(
-                f"column {table.names[min(both)]!r} is given as an input and as an output."
-            )
+    if data.derivatives and not data.values:
+        raise ValueError("a file of derivatives needs a file of values too.")
+    return _from_separate_tables(data, path) if data.values else _from_one_table(data, path)
 
-    jac = np.full((len(table.values), len(outputs), len(inputs)), np.nan)
-    used: list[int] = []
-    if slopes and patterns:
-        used = _selected(slopes, patterns)
-        if len(used) != jac[0].size:
+
+def _from_one_table(data: Data, path: Path) -> Samples:
+    table = read_table(path, data.decimal)
+    named = _named_derivatives(table, table, table)
+    outputs = _selected(table, data.outputs) if data.outputs else sorted({o for o, _ in named})
+    inputs = _selected(table, data.inputs) if data.inputs else sorted({i for _, i in named})
+    if not inputs or not outputs:
+        raise ValueError(_mapping_advice(table))
+    if both := {*inputs} & {*outputs}:
+        raise ValueError(f"column {table.names[min(both)]!r} is both an input and an output.")
+    slopes = _gradient_columns(table, data.gradients, named, outputs, inputs)
+    _account_for_the_rest(table, {*inputs, *outputs, *slopes.values()}, bool(data.inputs))
+    return _samples((table, inputs), (table, outputs), (table, slopes))
+
+
+def _from_separate_tables(data: Data, path: Path) -> Samples:
+    points = read_table(path, data.decimal)
+    values, *rest = (
+        read_table(Path(file), data.decimal) for file in (data.values, data.derivatives) if file
+    )
+    for other in (values, *rest):
+        if len(other.values) != len(points.values):
             raise ValueError(
-                f"{slopes.path} gives {len(used)} gradient columns; expected {len(outputs)} "
-                "outputs × "
-                f"{len(inputs)} inputs, all of the first output's first."
+                f"{other.path} has {len(other.values)} rows, and {path} has {len(points.values)}."
             )
-        jac = slopes.numbers(used, may_miss=True).reshape(jac.shape)
-    elif slopes:
-        for (output, variable), column in _named_derivatives(slopes, values, table).items():
-            if output in outputs and variable in inputs:
-                jac[:, outputs.index(output), inputs.index(variable)] = slopes.numbers(
-                    [column], may_miss=True
-                )[:, 0]
-                used.append(column)
-    if values is table:
-        _account_for_the_rest(table, {*inputs, *outputs, *used}, bool(data.inputs))
-    names = [
-        [t.names[i] for i in chosen] if t.header else None
-        for t, chosen in ((table, inputs), (values, outputs))
-    ]
-    return Samples(table.numbers(inputs), values.numbers(outputs), jac, *names)
+    inputs = _selected(points, data.inputs or ["*"])
+    outputs = _selected(values, data.outputs or ["*"])
+    if not rest:
+        return _samples((points, inputs), (values, outputs), (values, {}))
+    named = _named_derivatives(rest[0], values, points)
+    patterns = data.gradients or (None if named else ["*"])
+    slopes = _gradient_columns(rest[0], patterns, named, outputs, inputs)
+    return _samples((points, inputs), (values, outputs), (rest[0], slopes))
+
+
+def _gradient_columns(
+    table: Table, patterns: list[str] | None, named: Slopes, outputs: list[int], inputs: list[int]
+) -> Slopes:
+    """By the positions of the output and of the input, among those chosen."""
+    places = [*np.ndindex(len(outputs), len(inputs))]
+    if not patterns:
+        found = {(o, i): named.get((outputs[o], inputs[i])) for o, i in places}
+        return {place: column for place, column in found.items() if column is not None}
+    if len(columns := _selected(table, patterns)) != len(places):
+        raise ValueError(
+            f"{table.path} gives {len(columns)} gradient columns; expected {len(outputs)} "
+            f"outputs × {len(inputs)} inputs, all of the first output's first."
+        )
+    return {(o, i): column for (o, i), column in zip(places, columns, strict=True)}
+
+
+def _samples(
+    inputs: tuple[Table, list[int]], outputs: tuple[Table, list[int]], slopes: tuple[Table, Slopes]
+) -> Samples:
+    x, y = (table.numbers(columns) for table, columns in (inputs, outputs))
+    names = [t.header and [t.header[i] for i in columns] for t, columns in (inputs, outputs)]
+    jac, (table, columns) = np.full((*y.shape, x.shape[1]), np.nan), slopes
+    if columns:
+        jac[:, *np.transpose([*columns])] = table.numbers([*columns.values()], may_miss=True)
+    return Samples(x, y, jac, *names)
 
 
 def _account_for_the_rest(table: Table, used: set[int], declared: bool) -> None:
@@ -145,10 +156,10 @@ def _bare(name: str) -> str:
     return name[1:-1] if name[:1] + name[-1:] == "()" else name
 
 
-def _named_derivatives(slopes: Table, values: Table, inputs: Table) -> dict[tuple[int, int], int]:
+def _named_derivatives(slopes: Table, values: Table, inputs: Table) -> Slopes:
     """For columns named like dlift/da: (output column, input column) → column."""
     known = [{*map(folded, table.names)} for table in (values, inputs)]
-    found: dict[tuple[int, int], int] = {}
+    found: Slopes = {}
     for column, name in enumerate(slopes.names):
         # Names may hold the separator themselves, so every place is tried.
         for cut in re.finditer(r"\s*[/_]\s*[d∂]", name, re.IGNORECASE) if name[:1] in "dD∂" else ():

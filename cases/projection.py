@@ -16,7 +16,7 @@ from gradfold.surrogate.methods.reduced import ReducedBasis
 from gradfold.surrogate.reduction import Equations, reduce
 
 from .journal import WITH_ADJOINTS, WITH_STATE, Ledger
-from .schema import Case
+from .schema import MOST_STATES, Case
 from .simulator import Simulator
 
 MOST_LEARNED_MODES = 24
@@ -48,22 +48,24 @@ class Projection:
             system.offset.T.toarray(),
         )
 
-    def snapshots(self, samples: Samples, ledger: Ledger, adjoints: bool = True) -> Array:
-        records = ledger.lookup(samples.x)
+    def snapshots(
+        self, samples: Samples, ledger: Ledger, adjoints: bool = True
+    ) -> tuple[Samples, Array]:
+        """The samples whose solutions are stored; and those, or their states alone."""
         kinds = (WITH_ADJOINTS,) if adjoints else (WITH_ADJOINTS, WITH_STATE)
-        if not all(record and record.kind in kinds for record in records):
+        found = {i: r for i, r in enumerate(ledger.lookup(samples.x)) if r and r.kind in kinds}
+        if len(found) < min(len(samples), MOST_STATES) // 2 + 1:
             raise ValueError(
                 "the solves' states are not stored. Run `gradfold generate` for this case."
             )
-        if not adjoints:
-            return np.array([record.states[0] for record in records if record])
-        free = self._model.affine_system().free
-        return np.array([record.states[:, free] for record in records if record])
+        part = (slice(None), self._model.affine_system().free) if adjoints else 0
+        return samples[[*found]], np.array([record.states[part] for record in found.values()])
 
     def reduced_basis(
         self, method: ReducedBasis, samples: Samples, ledger: Ledger, field: bool = True
     ) -> Surrogate:
-        snapshots, system = self.snapshots(samples, ledger), self._model.affine_system()
+        samples, snapshots = self.snapshots(samples, ledger)
+        system = self._model.affine_system()
         model, basis, galerkin, state_error = reduce(
             method, self.equations, samples, snapshots, self._case.law
         )
@@ -85,7 +87,7 @@ class Projection:
         self, model: Surrogate, method: Method, samples: Samples, ledger: Ledger, device: str
     ) -> Surrogate:
         """The leading modes of the states, as the outputs of a second model."""
-        states = self.snapshots(samples, ledger, adjoints=False)
+        samples, states = self.snapshots(samples, ledger, adjoints=False)
         mean = states.mean(axis=0)
         left, sizes, modes = np.linalg.svd(states - mean, full_matrices=False)
         tails = np.cumsum(sizes[::-1] ** 2)[::-1]

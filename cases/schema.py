@@ -26,6 +26,8 @@ from gradfold.surrogate.methods.reduced import ReducedBasis
 
 from .functions import FunctionName
 
+MOST_STATES = 1000  # solves of a set whose solutions are kept; a basis gains nothing from more
+
 Count = Annotated[int, Field(ge=0, le=MOST_SAMPLES, strict=True)]
 
 

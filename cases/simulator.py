@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from gradfold.pde import AdjointModel
 
 
+MOST_UNASKED = 200_000  # unknowns, for a reduced basis that the case did not name
+
+
 def require_solver(case: Case, mpi: bool = False) -> None:
     needed = ["dolfinx"] * isinstance(case.problem, ThermalBlock | Heat | Elasticity) + [
         "mpi4py"
@@ -60,8 +63,7 @@ class Simulator:
             if self.model.general.comm.size != (size := comm.size if comm else 1):
                 raise ValueError(
                     f"the mesh is spread over {self.model.general.comm.size} rank(s), and a solve "
-                    "has "
-                    f"{size}. Let the script's function take `comm`, and make the mesh on that."
+                    f"has {size}. Let the script's function take `comm`, and make the mesh on that."
                 )
             if not isinstance(case.problem, ThermalBlock):
                 self.columns = _columns(case.input_sizes, self.model.input_sizes)
@@ -90,19 +92,20 @@ class Simulator:
         if jac.squeeze().shape != np.empty((len(y), len(x))).squeeze().shape:
             raise ValueError(
                 f"for x of shape {(1, len(x))}, evaluate returned {len(y)} outputs and jac of "
-                "shape "
-                f"{jac.shape}; expected {(1, len(y), len(x))}."
+                f"shape {jac.shape}; expected {(1, len(y), len(x))}."
             )
         if not np.isfinite(y).all() or (result[1] is not None and not np.isfinite(jac).all()):
             raise SolveError("an output or its gradient is not finite")
         return y, jac.reshape(len(y), len(x))
 
-    def why_not_reducible(self) -> str | None:
+    def why_not_reducible(self, asked_for: bool = True) -> str | None:
         """Why a reduced basis cannot serve, or None if it can."""
         if self.model is None:
             return "the simulator does not show its equations"
         from gradfold.pde.expansion import NotAffine
 
+        if not asked_for and (self.model.general.iterative or self.model.unknowns > MOST_UNASKED):
+            return 'on a mesh this large it is built only if you name method = "reduced-basis"'
         if self.model.problem.stepping:
             return "the problem is transient"
         try:
@@ -200,8 +203,6 @@ def _check_limits(case: Case, model: "AdjointModel", columns: Any) -> None:
     for i in np.flatnonzero((low <= model.bounds[0]) | (high >= model.bounds[1])):
         raise ValueError(
             f"input {case.input_names[columns[i]]!r} ranges over {low[i]:g} to {high[i]:g}, and "
-            "the "
-            f"problem needs it strictly between {model.bounds[0][i]:.3g} and "
-            f"{model.bounds[1][i]:.3g}. "
-            "Narrow its law."
+            f"the problem needs it strictly between {model.bounds[0][i]:.3g} and "
+            f"{model.bounds[1][i]:.3g}. Narrow its law."
         )

@@ -3,8 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -13,17 +12,15 @@ import numpy as np
 
 from gradfold.pde.errors import unknown
 from gradfold.surrogate.arrays import Array
-from gradfold.surrogate.limits import MOST_SAMPLES, require_memory
+from gradfold.surrogate.limits import check_sizes, require_memory
+
+from .table_layout import NUMBER, find_layout, split, used_width
 
 MOST_BYTES = 2 * 2**30
-SEPARATORS = ("\t", ";", "|", ",", " ")
+CHUNK = 4096  # rows
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
-# Fortran writes D for E, and drops the letter before a three-digit exponent.
-_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))(?:[eEdD]([+-]?\d+)|(?<=\d{3})([+-]\d{3}))?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SUMMARY = re.compile(r"(grand |sub)?total|sum|mean|average", re.IGNORECASE)
-# A row may also start with a spreadsheet's error, such as #DIV/0! or #N/A.
-_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|#*[,;\t])")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -65,9 +62,8 @@ class Table:
             row, text, column = min(faults, key=lambda fault: (fault[0], fault[2], not fault[1]))
             raise ValueError(
                 f"{self.path}, line {self.lines[row]} (data row {row + 1}), column "
-                f"{self.names[column]!r}: got "
-                f"{repr(text) if text else 'no value'}, expected a number. Correct it, or delete "
-                "the row."
+                f"{self.names[column]!r}: got {repr(text) if text else 'no value'}, expected a "
+                "number. Correct it, or delete the row."
             )
         return values
 
@@ -91,115 +87,21 @@ def read_table(path: Path, decimal: str | None = None) -> Table:
     require_memory(size / 2, f"reading {path}", "Save it as .npz, or split it.")
     try:
         lines = path.read_text(encoding="utf-8-sig").replace("\N{MINUS SIGN}", "-").split("\n")
-        return _parse(path, lines, decimal)
+        separator, width, header, rows = find_layout(lines, decimal)
     except (UnicodeDecodeError, csv.Error) as error:
         raise ValueError(
             f"{path} is not a table of UTF-8 text ({error}). Save it as CSV UTF-8."
         ) from None
-
-
-def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = (" ".join(line.split()) for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _count_numbers(cells: list[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells)
-
-
-def _separator(sample: list[str]) -> str:
-    """The one that most lines have; a comma may be decimal, so tabs and semicolons come first."""
-    for separator in SEPARATORS[:3]:
-        if 2 * sum(separator in line.strip() for line in sample) > len(sample):
-            return separator
-    by_comma, by_space = (sum(map(_count_numbers, _split(sample, s))) for s in ", ")
-    spaced = sum(bool(re.search(r"\d +[-+.\d]", line)) and ", " not in line for line in sample)
-    cells = sum(map(len, _split(sample, " ")))
-    return (
-        " " if by_space > by_comma or (2 * spaced > len(sample) and by_space > 0.5 * cells) else ","
-    )
-
-
-def _parse(path: Path, lines: list[str], decimal: str | None) -> Table:
-    filled = [i for i, line in enumerate(lines) if line.strip(' \t,;|"\0\x1a\xa0')]
-    body = [i for i in filled if not _COMMENT.match(lines[i])]
-    if not body:
-        raise ValueError(f"{path} is empty; expected a table of numbers.")
-    if len(body) > MOST_SAMPLES + 100:
-        raise ValueError(f"{path} has {len(body):,} rows; the limit is {MOST_SAMPLES:,}. Split it.")
-    sample = [lines[i] for i in body[-200:]]
-    numeric = [
-        line
-        for line in sample
-        if re.search(r"\d", line) and not re.search(r"^\W*[a-z]{2,}", line, re.I)
-    ]
-    separator = _separator(numeric or sample)
-    if separator == "," and decimal == ",":
-        separator = ";"  # one column
-    rows = [row for row in _split(sample, separator) if _count_numbers(row)]
-    if not rows:
-        raise ValueError(f"{path} has no rows of numbers.")
-    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
-    usual = max(1, int(np.median([_count_numbers(row) for row in rows])))
-
-    top = {
-        i: next(_split([lines[i].lstrip().removeprefix("#").lstrip(" ")], separator), [])
-        for i in filled[:200]
-    }
-    counts = {i: _count_numbers(cells) for i, cells in top.items() if i in body[:200]}
-    start = next(
-        (
-            i
-            for i, count in counts.items()
-            if 2 * count >= usual and (len(top[i]) == width or count == len(top[i]))
-        ),
-        body[0],
-    )
-    above = [
-        i
-        for i in top
-        if i < start
-        and (len(top[i]) == width or len(_trimmed(top[i])) == len(_trimmed(top[start])))
-    ]
-    # The line with the most names: a title has fewer, and a line of units repeats itself.
-    header_line = max(
-        above[:: 1 if separator != " " and width > 1 else -1],
-        key=lambda i: (_is_named(top[i]), len({*_trimmed(top[i])} - {""})),
-        default=None,
-    )
-    if header_line is not None:
-        start = next(
-            (i for i in counts if i > header_line and counts[i] and len(top[i]) > 1), start
-        )
-    elif before := [
-        i
-        for i in body
-        if i < start and len(_trimmed(top[i])) >= max(2, width - 1) and separator != " "
-    ]:
-        raise ValueError(
-            f"{path}, line {before[-1] + 1}: the header has {len(top[before[-1]])} names, and the "
-            "rows "
-            f"have {width} cells. Give each column one name."
-        )
-    header = (
-        None if header_line is None else [_unguarded(cell.strip()) for cell in top[header_line]]
-    )
-    header = header and (header + [""] * width)[:width]
-    data = [i for i in body if i >= start]
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    check_sizes(len(rows), 1)
     cells = _Cells(path, decimal, separator)
-    parts = [cells.convert(lines, data[k : k + 4096], width, k) for k in range(0, len(data), 4096)]
+    parts = [
+        cells.convert(lines, rows[k : k + CHUNK], width, k) for k in range(0, len(rows), CHUNK)
+    ]
     cells.check_marks()
-    return Table(path, header, np.vstack(parts), [i + 1 for i in data], cells.texts)
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell.strip()), default=0)]
-
-
-def _is_named(cells: list[str]) -> bool:
-    """Units are bracketed, and rules are dashes."""
-    return any(re.match(r"\s*[^\W\d]", cell) for cell in cells)
+    header = header and [*map(_unguarded, header)]
+    return Table(path, header, np.vstack(parts), [i + 1 for i in rows], cells.texts)
 
 
 class _Cells:
@@ -212,13 +114,12 @@ class _Cells:
         self._surely_decimal: set[str] = set()
 
     def convert(self, lines: list[str], numbers: list[int], width: int, offset: int) -> Array:
-        rows = list(_split((lines[i] for i in numbers), self._separator))
+        rows = list(split((lines[i] for i in numbers), self._separator))
         for line, row in zip(numbers, rows, strict=False):
-            if len(row) != width and (len(row) < width or len(_trimmed(row)) > width):
+            if len(row) != width and (len(row) < width or used_width(row) > width):
                 raise ValueError(
                     f"{self._path}, line {line + 1}: got {len(row)} cells, expected {width} as in "
-                    "the "
-                    f"other rows. Correct or delete that line: {lines[line][:60]!r}."
+                    f"the other rows. Correct or delete that line: {lines[line][:60]!r}."
                 )
             del row[width:]
         result = np.empty((len(rows), width))
@@ -236,7 +137,7 @@ class _Cells:
         return result
 
     def _number(self, cell: str, line: int, row: int, column: int) -> float:
-        if match := _NUMBER.fullmatch(cell):
+        if match := NUMBER.fullmatch(cell):
             for mark in ".,":
                 if mark in cell:
                     self._first.setdefault(mark, (line, cell))
@@ -262,9 +163,8 @@ class _Cells:
         if stray := self._first.get("," if expected == "." else "."):
             raise ValueError(
                 f"{self._path}, line {stray[0] + 1}: {stray[1]!r} could hold a decimal mark or a "
-                "thousands "
-                "separator. Save the numbers with one decimal mark and no grouping, or declare "
-                "the "
+                "thousands separator. Save the numbers with one decimal mark and no grouping, or "
+                "declare the "
                 'mark with decimal = "," (--decimal).'
             )
 
@@ -280,6 +180,6 @@ def write_table(file: IO[bytes], header: Sequence[str], values: Array) -> None:
         "'" * name.startswith(_FORMULA) + name for name in header
     )
     file.write(text.getvalue().encode())
-    for start in range(0, len(values), 4096):
-        rows = values[start : start + 4096].tolist()
+    for start in range(0, len(values), CHUNK):
+        rows = values[start : start + CHUNK].tolist()
         file.write("".join(",".join(map(repr, row)) + "\n" for row in rows).encode())

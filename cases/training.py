@@ -102,10 +102,8 @@ class Study:
             return self.case.surrogates
         entries = {"auto": Entry(settings=Auto())}
         if self.case.states == "if-reducible":
-            records = self.ledger.lookup(self.train.x)
-            if all(record and record.kind == WITH_ADJOINTS for record in records) and find_spec(
-                "dolfinx"
-            ):
+            (first,) = self.ledger.lookup(self.train.x[:1])
+            if first and first.kind == WITH_ADJOINTS and find_spec("dolfinx"):
                 entries["reduced-basis"] = Entry(settings=ReducedBasis())
             else:
                 say(

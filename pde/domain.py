@@ -93,8 +93,7 @@ class Domain:
             ):
                 raise ValueError(
                     f"group {name!r} is not wholly a face of the outside, so only a fixed value "
-                    "can "
-                    "be set on it, and nothing can be integrated over it."
+                    "can be set on it, and nothing can be integrated over it."
                 )
         entities = self.entities(group)
         owned = entities[entities < self.mesh.topology.index_map(group.dimension).size_local]

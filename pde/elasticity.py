@@ -122,6 +122,5 @@ def _require_support(domain: Domain, held: list[dict[str, Group]]) -> None:
         if np.linalg.matrix_rank(restrained @ restrained.T, rtol=1e-13) < len(modes):
             raise ValueError(
                 "the displacement has no unique solution: the part of the mesh at "
-                f"{points[0].tolist()} "
-                "can still slide or turn. Fix more displacement components."
+                f"{points[0].tolist()} can still slide or turn. Fix more displacement components."
             )

@@ -124,8 +124,7 @@ def _cleaned(mesh: Any) -> MeshData:
     if not splits and (len(kinds) > 1 or kinds[0] not in _SOLVED.split()):
         raise ValueError(
             f"it has {' and '.join(kinds)} cells. Mesh it again with one of "
-            f"{_SOLVED.replace(' ', ', ')}; "
-            "only triangles and quadrilaterals may mix."
+            f"{_SOLVED.replace(' ', ', ')}; only triangles and quadrilaterals may mix."
         )
 
     by_kind = {k: np.vstack([b.data for b in blocks if b.type == k]).astype(int) for k in kinds}

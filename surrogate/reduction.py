@@ -237,7 +237,7 @@ def _bound(
 
 def _in_common_basis(blocks: Iterable[Array]) -> list[Array]:
     """For each column, a row: its coordinates in one orthonormal basis, then the norm left over."""
-    basis, found = None, []
+    basis, found, columns = None, [], 0
     for block in blocks:
         basis = np.empty((len(block), 0)) if basis is None else basis
         lengths = np.linalg.norm(block, axis=0) + 1e-300
@@ -247,6 +247,8 @@ def _in_common_basis(blocks: Iterable[Array]) -> list[Array]:
             left, sizes, _ = np.linalg.svd(rest, full_matrices=False)
             new = left[:, sizes > 1e-10]
             basis = np.hstack([basis, np.linalg.qr(new - basis @ (basis.T @ new))[0]])
+        columns += block.shape[1]
+        require_memory(3 * columns * basis.shape[1], "the error bound", "Lower max_size.")
         inside = basis.T @ block
         found.append((inside.T, np.linalg.norm(block - basis @ inside, axis=0)))
     rank = found[-1][0].shape[1]

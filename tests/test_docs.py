@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-PAGES = {str(page.relative_to(ROOT)): page for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+PAGES = {
+    str(page.relative_to(ROOT)): page for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+}
 
 
 def examples(page):
@@ -22,7 +24,9 @@ def test_the_examples_run(name):
             Path(file[1]).write_text(code)
             continue
         command = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}[language]
-        result = subprocess.run([*command, code], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        result = subprocess.run(
+            [*command, code], capture_output=True, text=True, stdin=subprocess.DEVNULL
+        )
         assert not result.returncode and "Warning" not in result.stderr, result.stderr
 
 

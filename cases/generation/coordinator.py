@@ -22,7 +22,7 @@ from ..console import progress, say
 from ..folder import RunFolder, file_lock
 from ..identity import identity_of
 from ..plan import Plan, failures, make_plan, solved
-from ..schema import Case, Script
+from ..schema import MOST_STATES, Case, Script
 from ..simulator import require_solver
 from . import launcher
 from .job import ERROR_MARK, Job, Orders
@@ -125,21 +125,20 @@ def _pending(
     case: Case, plan: Plan, ledger: journal.Ledger, resources: Resources
 ) -> tuple[Array, int]:
     """The points to solve, and how many of the first must keep their states."""
-    parts, with_states = [], 0
-    for name in sorted(plan, key=lambda name: name == "test"):
-        points = plan[name][resources.share]
-        sufficient = _SUFFICIENT.get(case.states) if name != "test" else None
-
-        def is_due(
-            record: journal.Record | None, sufficient: tuple[bytes, ...] | None = sufficient
-        ) -> bool:
+    with_states: list[Array] = []
+    without: list[Array] = []
+    for name, points in plan.items():
+        sufficient = _SUFFICIENT.get(case.states, ()) if name != "test" else ()
+        rows = range(len(points))[resources.share]
+        for row, record in zip(rows, ledger.lookup(points[resources.share]), strict=True):
+            keeps_state = bool(sufficient) and row < MOST_STATES
             if record is None or record.kind == journal.FAILED:
-                return record is None or resources.retry_failed
-            return sufficient is not None and record.kind not in sufficient
-
-        parts.append(points[np.fromiter(map(is_due, ledger.lookup(points)), bool, len(points))])
-        with_states += len(parts[-1]) if sufficient else 0
-    return np.vstack(parts), with_states
+                is_due = record is None or resources.retry_failed
+            else:
+                is_due = keeps_state and record.kind not in sufficient
+            if is_due:
+                (with_states if keeps_state else without).append(points[row])
+    return np.array(with_states + without), len(with_states)
 
 
 def _orders(

@@ -56,7 +56,7 @@ class Worker:
             if simulator.model is None or self._group:
                 raise ValueError("field predictions need a Problem, solved on one rank.")
             return journal.WITH_STATE, None
-        if (reason := simulator.why_not_reducible()) and case.states == "both":
+        if (reason := simulator.why_not_reducible(case.states == "both")) and case.states == "both":
             raise ValueError(
                 f"a reduced basis cannot serve this case: {reason}. Use another method; with "
                 "field = true it learns the whole solution too."

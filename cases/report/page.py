@@ -68,7 +68,9 @@ def _other_features(study: Study, metrics: dict[str, Any]) -> dict[str, bytes]:
     for name, result in [*metrics["surrogates"].items()][:MOST_OUTPUTS]:
         if name != best_learned(metrics) and result["method"] != "reduced-basis":
             features = load(study.folder.model(name)).features(shown.x, extrapolate=True)
-            pictures[name] = figures.against_features(features, shown.y[:, 0], shown.output_names[0])
+            pictures[name] = figures.against_features(
+                features, shown.y[:, 0], shown.output_names[0]
+            )
     return pictures
 
 

@@ -73,9 +73,7 @@ class Descent(TwoStep, Trained):
                 total = total + self.weight_decay / count * squared_weights(model)
             return total
 
-        models = batch_of(
-            [self.start(inputs + k, context.rng) for _ in range(len(x) * starts)]
-        )
+        models = batch_of([self.start(inputs + k, context.rng) for _ in range(len(x) * starts)])
         if starts > 1:
             rows = x.repeat(starts, axis=0), gradients.repeat(starts, axis=1)
             trial = self.training(models, objective, rows, context, k, self.start_steps)

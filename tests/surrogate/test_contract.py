@@ -27,7 +27,10 @@ METHODS = {
         coupling="volume-preserving", profile="polynomial", **FEW
     ),
     "single-coordinate flow": gs.CouplingFlow(
-        coupling="single-coordinate", permutation="random", profile=gs.NetworkProfile(steps=25), **FEW
+        coupling="single-coordinate",
+        permutation="random",
+        profile=gs.NetworkProfile(steps=25),
+        **FEW,
     ),
     "nll": gs.LevelSet(**FEW),
     "drills": gs.Drills(**FEW),
