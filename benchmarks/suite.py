@@ -11,7 +11,7 @@ from common import FRESH_SEEDS, TEST_SEED, header, rl2, row, run_parts, timed
 from gradfold import surrogate as gs
 from gradfold.cases.functions import Analytic
 
-REPEATS = 3
+REPEATS = 2
 
 
 class Trial(NamedTuple):

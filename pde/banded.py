@@ -1,11 +1,13 @@
 """LAPACK's banded factorisations, which beat sparse ones on small or condensed systems."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
 
 from .arrays import Array
 from .errors import SolveError
@@ -19,7 +21,7 @@ class Band:
         self.entries: int = pattern.nnz
         rows = np.repeat(np.arange(self.size), np.diff(pattern.indptr))
         graph = sparse.csr_array((np.ones(pattern.nnz), pattern.indices, pattern.indptr))
-        graph = graph + graph.T + sparse.eye_array(self.size)
+        self._graph = graph = graph + graph.T + sparse.eye_array(self.size)
         rank = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
         self.width: int = self.size
         # Cuthill–McKee's fronts are ragged on dense blocks. Moving each unknown to the middle of
@@ -38,10 +40,21 @@ class Band:
         """Of a sample, in flops; the second part is what sweeps through memory are worth."""
         return self.size * self.width * (self.width + 150.0) + 30.0 * self.entries
 
+    @cached_property
+    def fill(self) -> float:
+        """Entries a row in a sparse factor; taken as infinite where finding out would be dear."""
+        if self.size > 20_000 or self.cost > 3e9:
+            return np.inf
+        dominant = (self._graph + self.entries * sparse.eye_array(self.size)).tocsc()
+        factor = splu(dominant, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        return float(factor.L.nnz / self.size)
+
     @property
     def pays(self) -> bool:
         """From sizes, never from timings: the same case must give the same bits."""
-        return self.cost < 8e8 or self.entries > 0.3 * self.size * self.width
+        if self.cost < 5e6 or self.entries > 0.3 * self.size * self.width:
+            return True
+        return self.width < 2.3 * self.fill < np.inf
 
 
 class _Banded:

@@ -108,5 +108,6 @@ def assemble_owned(form: fem.Form, vector: Any) -> Array:
 
 def owned_sum(vector: Any) -> Array:
     """Add ghost entries to their owners', and copy out ours. Collective."""
-    vector.scatter_reverse(la.InsertMode.add)
+    if vector.index_map.comm.size > 1:
+        vector.scatter_reverse(la.InsertMode.add)
     return np.array(vector.array[: vector.index_map.size_local * vector.block_size])

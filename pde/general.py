@@ -136,7 +136,8 @@ class GeneralEquations:
         """The entries, in the order of `pattern`."""
         self._matrix.set_value(0.0)
         fem.assemble_matrix(self._matrix, form, bcs=self.problem.bcs)
-        self._matrix.scatter_reverse()
+        if self.comm.size > 1:  # on one rank it moves nothing, yet takes as long as assembly
+            self._matrix.scatter_reverse()
         return np.array(self._matrix.data[: self.pattern.nnz])
 
     def _factor(self) -> None:
@@ -145,12 +146,15 @@ class GeneralEquations:
             self._factored = self.linear and self.autonomous
 
     def _with_ghosts(self, owned: Array) -> Array:
+        if self.comm.size == 1:
+            return owned
         self._vector.array[: self.owned] = owned
         self._vector.scatter_forward()
         return np.array(self._vector.array)
 
     def _norm(self, vector: Array) -> float:
-        return float(np.sqrt(self.comm.allreduce(vector[: self.owned] @ vector[: self.owned])))
+        square = vector[: self.owned] @ vector[: self.owned]
+        return float(np.sqrt(square if self.comm.size == 1 else self.comm.allreduce(square)))
 
     @cached_property
     def _boundary_placement(self) -> Any:

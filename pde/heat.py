@@ -80,15 +80,20 @@ class _HeatModel:
         self.outflows = {
             name: self._outflow(name, settings.boundaries[name]) for name in self.natural
         }
-        materials = domain.data.materials(list(settings.regions))
-        self.residual = sum(
-            [
-                self._balance(n, settings.regions[n]) * domain.measure(g, n)
-                for n, g in materials.items()
-            ]
-            + [self.outflows[n] * self.test * domain.measure(g, n) for n, g in self.natural.items()]
-        )
+        self.materials = domain.data.materials(list(settings.regions))
+        self.balances = {
+            name: self._balance(name, settings.regions[name]) for name in self.materials
+        }
+        self.residual = self._residual_on(self.materials, self.natural)
         self.state.x.array[:] = self._first_guess()
+
+    def _residual_on(self, regions: dict[str, Group], boundaries: dict[str, Group]) -> Any:
+        measure = self.domain.measure
+        inside = [self.balances[name] * measure(group, name) for name, group in regions.items()]
+        edges = [
+            self.outflows[name] * self.test * measure(g, name) for name, g in boundaries.items()
+        ]
+        return sum(inside + edges)
 
     def _conductivity(self, name: str, region: HeatRegion) -> Any:
         domain, given, what = self.domain, region.conductivity, f"{name}.conductivity"
@@ -207,9 +212,13 @@ class _HeatModel:
             weight.x.array[self.domain.dofs(self.space, shared(group))] += 1
         if any(len(shared(group).corners) for group in self.fixed.values()):
             weight.x.array[:] /= np.maximum(sharers, 1)
-            flows.append(-ufl.action(self.residual, weight))
-        if not flows:
-            raise ValueError(
-                f"output {name!r}: {output.group!r} is insulated, so no heat crosses it."
-            )
+            # Only cells at the boundary count, and assembling just those is far quicker.
+            touching = {
+                name: group._replace(corners=group.corners[beside])
+                for name, group in self.materials.items()
+                if (beside := np.isin(group.corners, through.corners).any(axis=1)).any()
+            }
+            flows.append(-ufl.action(self._residual_on(touching, self.natural), weight))
+        if not flows:  # insulated
+            return self.domain.value(0.0, name) * self.domain.measure(through, output.group)
         return sum(flows)

@@ -30,6 +30,7 @@ class _Method(Protocol):
 class _Petsc:
     def __init__(self, solver: "LinearSolver", options: dict[str, Any], symmetric: bool) -> None:
         self._solver, self._symmetric = solver, symmetric
+        self._unpivoted = options.get("pc_factor_mat_solver_type") == "petsc"
         self._ksp = PETSc.KSP().create(solver.comm)
         self._ksp.setOperators(solver.matrix)
         prefix = next(_prefixes)
@@ -57,7 +58,10 @@ class _Petsc:
             raise SolveError("PETSc found the matrix singular, or did not converge") from error
         multiply(self._solution, self._misfit)
         self._misfit.axpy(-1.0, self._rhs)
-        return self._solution.array.copy(), self._misfit.norm() ** 2
+        misfit = self._misfit.norm()
+        if self._unpivoted and misfit > 1e-9 * self._rhs.norm():
+            raise SolveError("the matrix needs pivoting")
+        return self._solution.array.copy(), misfit**2
 
 
 class LinearSolver:
@@ -122,25 +126,34 @@ class LinearSolver:
         settings = [_factorisation("lu", "mumps")]
         if symmetric:
             settings.insert(0, _factorisation("cholesky", "cholmod" if self._serial else "mumps"))
+        if band is not None and band.fill < (35 if symmetric else 60):
+            # On so thin a factor, PETSc's own plain loops beat the libraries' dense blocks.
+            plain = _factorisation("cholesky" if symmetric else "lu", "petsc")
+            settings.insert(0, plain | {"pc_factor_mat_ordering_type": "amd"})
         if self._iterative:
             settings.insert(0, _multigrid(symmetric, elastic=self._rigid_modes is not None))
         return [cache(lambda options=o: _Petsc(self, options, symmetric)) for o in settings]
 
     def _is_symmetric(self, data: Array) -> bool:
-        """Compares Az with Aᵀz, row by row, for one fixed z."""
-        probe = np.cos(np.arange(self._pattern.shape[0]) + 0.5 * self.comm.rank)
         if self._serial:
-            matrix = sparse.csr_array((data, self._pattern.indices, self._pattern.indptr))
-            gap, scale = matrix @ probe - probe @ matrix, matrix.diagonal()
-        else:
-            self.fill_matrix(data)
-            vector, forward = self.matrix.createVecs()
-            vector.array[:] = probe
-            backward = forward.duplicate()
-            self.matrix.mult(vector, forward)
-            self.matrix.multTranspose(vector, backward)
-            gap, scale = forward.array - backward.array, self.matrix.getDiagonal().array
+            mirror, diagonal = self._mirror
+            return bool(np.all(np.abs(data - data[mirror]) <= 1e-13 * np.abs(data)[diagonal]))
+        # The mirror entries lie on other ranks, so compare Az with Aᵀz for one fixed z.
+        self.fill_matrix(data)
+        probe, forward = self.matrix.createVecs()
+        probe.array[:] = np.cos(np.arange(self._pattern.shape[0]) + 0.5 * self.comm.rank)
+        backward = forward.duplicate()
+        self.matrix.mult(probe, forward)
+        self.matrix.multTranspose(probe, backward)
+        gap, scale = forward.array - backward.array, self.matrix.getDiagonal().array
         return bool(self.comm.allreduce(np.all(np.abs(gap) <= 1e-13 * np.abs(scale)), op=MPI.LAND))
+
+    @cached_property
+    def _mirror(self) -> tuple[Any, Any]:
+        """For each entry, the place of its transpose, and of its row's diagonal."""
+        pattern = self._pattern
+        places = sparse.csr_array((np.arange(pattern.nnz), pattern.indices, pattern.indptr))
+        return places.T.tocsr().data, places.diagonal().repeat(np.diff(pattern.indptr))
 
     @cached_property
     def matrix(self) -> Any:

@@ -206,7 +206,7 @@ def _on_active_directions(
     entropies = np.array([-share @ np.log(share) for share in shares])
     best = int(np.argmin(entropies + 0.5 * (np.arange(len(shares)) > 0)))  # the first is favoured
     values, vectors = spectra[best]
-    left_over = 1 - np.cumsum(values) / (values.sum() + 1e-300)
+    left_over = (values.sum() - np.cumsum(values)) / (values.sum() + 1e-300)
     count = min(1 + int(np.sum(left_over > 1e-10)), MOST_DIRECTIONS)
     # A cliff in the spectrum, with little below it, is where the gradients' noise begins.
     cliffs = (

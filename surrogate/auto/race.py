@@ -1,6 +1,7 @@
 """Races the entrants on held-out folds, and blends the best."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -101,9 +102,10 @@ def _entries(track: Track) -> list[Entry]:
         return min(entry.error(track.data) for entry in entries)
 
     def enter(newcomers: Iterator[Entry]) -> None:
-        while best() > GOOD_ENOUGH and (entry := next(newcomers, None)):
-            if not np.isnan(entry.held_out).all() and np.isfinite(entry.error(track.data)):
-                entries.append(entry)
+        with suppress(np.linalg.LinAlgError):  # an entrant that breaks down has lost
+            while best() > GOOD_ENOUGH and (entry := next(newcomers, None)):
+                if not np.isnan(entry.held_out).all() and np.isfinite(entry.error(track.data)):
+                    entries.append(entry)
 
     with np.errstate(over="ignore"):  # a loser's predictions may overflow
         enter(structured_entries(track))

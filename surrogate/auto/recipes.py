@@ -55,7 +55,7 @@ class Recipe:
         if len(jac) and self.habit.rotated:
             values, vectors = principal_directions(jac)
             stretch = (values / (values[0] + 1e-300)) ** 0.25
-            return (vectors * stretch)[:, : min(64, np.sum(stretch > 1e-2))], known
+            return (vectors * stretch)[:, : np.clip(np.sum(stretch > 1e-2), 1, 64)], known
         if len(jac) > d + 5:
             # Along a direction in which the gradient never varies, the output is exactly linear.
             values, vectors = principal_directions(jac - jac.mean(axis=0))

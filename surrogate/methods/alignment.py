@@ -73,6 +73,7 @@ class Alignment:
         coefficients = np.empty((terms, 0))
         for _ in range(count):
             basis, _, rest = self.project(coefficients)
+            rest = rest - rest @ basis.mT @ basis  # again, for what is left may be only rounding
             weights = np.sum(rest**2, axis=(1, 2)) + 1e-300
             weights, rest = weights / weights.sum(), rest / np.sqrt(weights.sum())
             aligned = self._along(rest).reshape(-1, terms)

@@ -80,3 +80,19 @@ def test_damaged_foreign_and_later_files_are_refused():
     for name, message in faults.items():
         with pytest.raises(ValueError, match=message):
             gs.load(f"{name}.npz")
+
+
+CUBE = np.random.default_rng(0).random((20, 3))
+AWKWARD = {
+    "five samples": gs.Samples(CUBE[:5], CUBE[:5, 0] ** 2, 2 * CUBE[:5] * [1, 0, 0]),
+    "a step, with no slope anywhere": gs.Samples(CUBE, CUBE[:, 0] > 0.5, 0 * CUBE),
+    "two levels": gs.Samples(CUBE.round(), CUBE.round().sum(axis=1), np.ones_like(CUBE)),
+    "inputs that move together": gs.Samples(CUBE[:, [0, 0, 1]], CUBE[:, 1], np.eye(3)[[2] * 20]),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize("method", [gs.Auto(effort="quick"), gs.Eigen(n_features=2)])
+def test_awkward_samples_still_give_a_model(name, method):
+    model = gs.fit(AWKWARD[name], method)
+    assert np.isfinite(model.interval(AWKWARD[name].x)).all()
