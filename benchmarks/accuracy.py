@@ -61,18 +61,18 @@ def functions():
     header(*COLUMNS)
     for name, count in (("u2", 100), ("u3", 100), ("u3", 29), ("borehole", 50)):
         on_bundled(name, count)
+
+
+def eigen():
     case = bundled("u3")
-    test, runs = (
-        case.test(),
-        [timed(gs.fit, case.train(29, s), gs.Eigen(), inputs=case.law) for s in SEEDS],
-    )
-    header("eigenvalue method", "n", "RL2 %", "time (s)")
-    row(
-        "u3",
-        29,
-        np.mean([rl2(model, test) for model, _ in runs]),
-        np.mean([seconds for _, seconds in runs]),
-    )
+    test = case.test()
+    header("eigenvalue method on u₃, 29 samples", "RL2 %", "time (s)")
+    for method in (gs.Eigen(iterations=0), gs.Eigen()):
+        runs = [timed(gs.fit, case.train(29, s), method, inputs=case.law) for s in SEEDS]
+        row(
+            f"{method.iterations} quasi-Newton steps",
+            *np.mean([(rl2(m, test)[0], t) for m, t in runs], axis=0),
+        )
 
 
 def aerofoil():
@@ -161,4 +161,4 @@ def cases():
 
 
 if __name__ == "__main__":
-    run_parts([blocks, functions, aerofoil, large, adaptive, cases])
+    run_parts([blocks, functions, aerofoil, eigen, large, adaptive, cases])

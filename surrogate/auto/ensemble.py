@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ..arrays import Array, rms
+from ..arrays import Array, Indices, rms
 from ..coordinates import fresh_points
-from ..maps.base import Map, batch_of, member
+from ..maps.base import batch_of, member
 from ..maps.compose import Mean, chain
 from ..model import evaluate
 from ..threads import side_by_side
@@ -40,10 +40,10 @@ def _pilot(recipe: Recipe, track: Track, rng: Generator) -> _Pilot:
         score = rms(judge.outputs(values) - truth.y)
         if not np.isnan(held.jac).all():
             score = np.sqrt(score * rms(gradients.swapaxes(0, 1) * judge.stretch(held) - truth.jac))
-    # Another recipe than the usual has to earn its place; the more so against a scaling law's
+    # An unusual recipe has to earn its place; the more so against a scaling law's
     # coordinates, which train slower but hold in the rare corners that no short run tests.
     score *= {"logarithmic": 0.5, "the given": 1.0, "fitted": 1.1}[recipe.label]
-    score *= 1.0 if recipe.habit is USUAL else 1.1
+    score *= 1.0 if recipe.habit.name in ("sparse", "smooth") else 1.1
     return _Pilot(score if np.isfinite(values).all() else np.inf, error, recipe)
 
 
@@ -78,18 +78,26 @@ def ensemble_entry(track: Track, to_beat: float) -> Iterator[Entry]:
 
     by_member = evaluate(recipe.whole(networks), data.x, lambda f, x: f(x).swapaxes(0, 1))
     misses = by_member[np.arange(len(data)), track.folds] - data.y
-    held_out = data.y + _gain_from_averaging(recipe, networks, misses, track) * misses
-    name = f"{members} {recipe.habit.name} networks in {recipe.label} coordinates"
-    features = chain(recipe.coordinates.inputs, Mean(networks))
-    yield Entry(name, features, recipe.coordinates.restore, held_out)
 
-
-def _gain_from_averaging(recipe: Recipe, networks: Map, misses: Array, track: Track) -> Array:
-    """A member's squared error is the mean's plus the members' variance, which needs no solves."""
-    data, coordinates = track.data, recipe.coordinates
-    fresh = fresh_points(
-        data.x if track.marginals is None else track.marginals, 1000, track.context.rng
+    # How the members differ at fresh points takes no solves to see.
+    coordinates, marginals = (
+        recipe.coordinates,
+        data.x if track.marginals is None else track.marginals,
     )
-    spread = rms(networks(coordinates.inputs(fresh)).std(axis=0), 0)
+    opinions = networks(coordinates.inputs(fresh_points(marginals, 2000, track.context.rng)))
+    kept = _sound_members(opinions)
+    misses[~np.isin(track.folds, kept)] = np.nan
+    # A member's squared error is the mean's plus the members' variance.
     error = rms(coordinates.outputs(data.y + misses) - coordinates.outputs(data.y), 0)
-    return np.asarray(np.sqrt(np.clip(1 - (spread / (error + 1e-300)) ** 2, 0.5, 1.0)))
+    share = (rms(opinions[kept].std(axis=0), 0) / (error + 1e-300)) ** 2
+    held_out = data.y + np.sqrt(np.clip(1 - share, 0.5, 1.0)) * misses
+
+    name = f"{len(kept)} {recipe.habit.name} networks in {recipe.label} coordinates"
+    features = chain(coordinates.inputs, Mean(member(networks, kept)))
+    yield Entry(name, features, coordinates.restore, held_out)
+
+
+def _sound_members(opinions: Array) -> Indices:
+    """A network that bent itself round a faulty gradient has spikes that the others lack."""
+    dissent = rms(opinions - np.median(opinions, axis=0), (1, 2))
+    return np.flatnonzero(dissent <= 2 * np.quantile(dissent, 0.25))

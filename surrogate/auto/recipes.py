@@ -31,6 +31,7 @@ class Habit(NamedTuple):
 
 USUAL = Habit("sparse")
 OTHER_HABITS = (
+    Habit("smooth", decay=1.0),
     Habit("lightly regularised", decay=0.05, sparsity=0.1, gain=2.0),
     Habit("value-weighted", value_weight=30.0, decay=2.0, sparsity=0.3),
     Habit("rotated", sparsity=0.5, rotated=True),

@@ -35,14 +35,14 @@ class Eigen(TwoStep):
 
     `formulation` = "plain" minimises E[‖∇u‖²‖∇g‖² − (∇u·∇g)²], and "generalised" maximises
     E(∇u·∇g)² / E[‖∇u‖²‖∇g‖²]. Further features are added greedily. `iterations` of quasi-Newton
-    on the Poincaré loss may follow. Source: Pasco and Nouy's slides.
+    on the Poincaré loss follow, or none. Source: Pasco and Nouy's slides.
     """
 
     method: Literal["eigen"] = "eigen"
     basis: Basis = "additive"
     degree: int = Field(default=11, ge=1, le=30)
     formulation: Literal["plain", "generalised"] = "generalised"
-    iterations: NonNegativeInt = 0
+    iterations: NonNegativeInt = 3
     profile: AnyProfile = PolynomialProfile()
     validation: int = Field(default=FOLDS, ge=0, le=FOLDS)
 

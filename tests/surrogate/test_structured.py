@@ -58,7 +58,9 @@ def test_the_eigenvalue_method_on_u3_from_29_samples(formulation):
     assert (
         np.mean(
             [
-                error(FORMULAS["u3"], law, 29, gs.Eigen(formulation=formulation), s)[0]
+                error(FORMULAS["u3"], law, 29, gs.Eigen(formulation=formulation, iterations=0), s)[
+                    0
+                ]
                 for s in range(3)
             ]
         )
