@@ -21,7 +21,8 @@ from .generation.coordinator import Resources, generate
 from .loading import BUNDLED, parse_case
 from .published import TABLES, Row
 from .schema import Entry
-from .sweep import repeated, spread, training_sets
+from .summary import spread
+from .sweep import repeated, training_sets
 from .training import Study
 
 SEED = 2023

@@ -14,7 +14,7 @@ from gradfold.surrogate.arrays import Array
 from .console import say
 from .plan import solved, stored_plan, sweep_set
 from .schema import Entry
-from .training import COLUMNS, Study, best_learned
+from .training import Study, best_learned
 
 CURVE_SECONDS = 60  # a model slower than this is not refitted for the report's learning curve
 
@@ -102,21 +102,3 @@ def learning_curve(study: Study, metrics: dict[str, Any]) -> list[dict[str, Any]
     scores = [*result["outputs"].values()]
     whole = {key: [float(np.mean([each[key] for each in scores]))] for key in scores[0]}
     return [*rows, {"surrogate": name, "samples": count} | whole]
-
-
-def spread(values: list[float]) -> str:
-    return f"{np.mean(values):.3g} ± {np.std(values, ddof=len(values) > 1):.2g}"
-
-
-def sweep_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
-    keys = [key for key in COLUMNS if key in rows[0]]
-    header = ["surrogate", "samples", "features", *(COLUMNS[key] for key in keys)]
-    return header, [
-        [
-            row["surrogate"] + " (uses the equations)" * row["uses_equations"],
-            row["samples"],
-            row["features"],
-            *(spread(row[key]) for key in keys),
-        ]
-        for row in sorted(rows, key=lambda row: row["uses_equations"])
-    ]

@@ -15,7 +15,7 @@ from gradfold.surrogate import Auto, Samples, Surrogate, errors, fit_many, load
 from gradfold.surrogate.laws import Law
 from gradfold.surrogate.methods.reduced import ReducedBasis
 
-from .console import say, show_table
+from .console import say
 from .folder import RunFolder
 from .generation.coordinator import gather, prepare
 from .identity import digest, identity_of
@@ -247,48 +247,3 @@ def best_learned(metrics: dict[str, Any]) -> str:
 def _expected(result: dict[str, Any]) -> float:
     """No test point chooses the best model."""
     return float(np.mean([scores["expected_rl2"] for scores in result["outputs"].values()]))
-
-
-COLUMNS = {
-    "mse": "MSE",
-    "nrmse": "NRMSE %",
-    "rl2": "RL2 %",
-    "rl1": "RL1 %",
-    "expected_rl2": "expected RL2 %",
-}
-KINDS = {False: "From values and gradients alone", True: "Using the equations too"}
-
-
-def comparison(metrics: dict[str, Any]) -> tuple[list[str], dict[str, list[list[Any]]]]:
-    """The header, and the rows under each title. Models that saw the equations stand apart."""
-    keys = [key for key in COLUMNS if metrics["samples"]["test"] or key == "expected_rl2"]
-    groups = {
-        title: [
-            [
-                name,
-                result["method"],
-                output,
-                *(scores[key] for key in keys),
-                round(result["seconds"], 2),
-            ]
-            for name, result in metrics["surrogates"].items()
-            if result["uses_equations"] == uses
-            for output, scores in result["outputs"].items()
-        ]
-        for uses, title in KINDS.items()
-    }
-    header = ["surrogate", "method", "output", *(COLUMNS[key] for key in keys), "time (s)"]
-    return header, {title: rows for title, rows in groups.items() if rows}
-
-
-def summarise(folder: RunFolder, metrics: dict[str, Any]) -> None:
-    header, groups = comparison(metrics)
-    for title, rows in groups.items():
-        say(f"\n{title}:" if KINDS[True] in groups else "")
-        show_table(header, rows)
-    best = load(folder.model(metrics["best"]))
-    say(f"\nBest by its own estimate: {folder.model(metrics['best'])}")
-    for line in (*best.notes, *best.verdict[:10]):
-        say(f"  {line}")
-    if failed := metrics["samples"]["failed"]:
-        say(f"{failed:,} solve(s) FAILED and are left out; see `gradfold status`.")

@@ -293,8 +293,9 @@ def _generate(
 
 def _train(path: Path, case: "Case", folder: "RunFolder", device: str, restart: bool) -> None:
     from ..report.page import write_report
-    from ..sweep import learning_curve, sweep, sweep_table
-    from ..training import Study, summarise, train
+    from ..summary import summarise, sweep_table
+    from ..sweep import learning_curve, sweep
+    from ..training import Study, train
 
     study = Study.open(case, folder, device, restart)
     metrics = train(study)

@@ -13,8 +13,8 @@ from gradfold.surrogate.archive import read_arrays, write_text
 
 from ..console import cell
 from ..plan import failures, stored_plan
-from ..sweep import sweep_table
-from ..training import Study, best_learned, comparison
+from ..summary import comparison, sweep_table
+from ..training import Study, best_learned
 from . import figures
 
 MOST_OUTPUTS = 6

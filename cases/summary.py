@@ -1,0 +1,72 @@
+"""A run's results as tables, for the terminal and for the report."""
+
+from typing import Any
+
+import numpy as np
+
+from gradfold.surrogate import load
+
+from .console import say, show_table
+from .folder import RunFolder
+
+COLUMNS = {
+    "mse": "MSE",
+    "nrmse": "NRMSE %",
+    "rl2": "RL2 %",
+    "rl1": "RL1 %",
+    "expected_rl2": "expected RL2 %",
+}
+KINDS = {False: "From values and gradients alone", True: "Using the equations too"}
+
+
+def comparison(metrics: dict[str, Any]) -> tuple[list[str], dict[str, list[list[Any]]]]:
+    """The header, and the rows under each title. Models that saw the equations stand apart."""
+    keys = [key for key in COLUMNS if metrics["samples"]["test"] or key == "expected_rl2"]
+    groups = {
+        title: [
+            [
+                name,
+                result["method"],
+                output,
+                *(scores[key] for key in keys),
+                round(result["seconds"], 2),
+            ]
+            for name, result in metrics["surrogates"].items()
+            if result["uses_equations"] == uses
+            for output, scores in result["outputs"].items()
+        ]
+        for uses, title in KINDS.items()
+    }
+    header = ["surrogate", "method", "output", *(COLUMNS[key] for key in keys), "time (s)"]
+    return header, {title: rows for title, rows in groups.items() if rows}
+
+
+def summarise(folder: RunFolder, metrics: dict[str, Any]) -> None:
+    header, groups = comparison(metrics)
+    for title, rows in groups.items():
+        say(f"\n{title}:" if KINDS[True] in groups else "")
+        show_table(header, rows)
+    best = load(folder.model(metrics["best"]))
+    say(f"\nBest by its own estimate: {folder.model(metrics['best'])}")
+    for line in (*best.notes, *best.verdict[:10]):
+        say(f"  {line}")
+    if failed := metrics["samples"]["failed"]:
+        say(f"{failed:,} solve(s) FAILED and are left out; see `gradfold status`.")
+
+
+def spread(values: list[float]) -> str:
+    return f"{np.mean(values):.3g} ± {np.std(values, ddof=len(values) > 1):.2g}"
+
+
+def sweep_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
+    keys = [key for key in COLUMNS if key in rows[0]]
+    header = ["surrogate", "samples", "features", *(COLUMNS[key] for key in keys)]
+    return header, [
+        [
+            row["surrogate"] + " (uses the equations)" * row["uses_equations"],
+            row["samples"],
+            row["features"],
+            *(spread(row[key]) for key in keys),
+        ]
+        for row in sorted(rows, key=lambda row: row["uses_equations"])
+    ]
