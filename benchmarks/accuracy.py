@@ -140,7 +140,7 @@ def adaptive(start=40, stop=120, seeds=SEEDS):
             count = min(stop - len(samples), max(10, len(samples) // 2))
             samples = joined([samples, case.at(gs.suggest(fitted(samples), count, seed=seed))])
         errors.setdefault(("adaptive", stop), []).append(rl2(fitted(samples), test))
-        for count in (4 * stop // 3, 2 * stop):
+        for count in (stop, 4 * stop // 3):
             errors.setdefault(("Latin hypercube", count), []).append(
                 rl2(fitted(case.train(count, seed)), test)
             )
