@@ -19,7 +19,7 @@ from tensap.poincare_learning.utils._sklearn_wrapper import PolynomialFeatureEst
 from gradfold import surrogate as gs
 from gradfold.cases.drawing import canvas, save_picture
 
-PROBLEMS = {"thermal-block": (50, 100, 200), "borehole": (25, 50), "u3": (29, 100)}
+PROBLEMS = {"thermal-block": (50, 100), "borehole": (25, 50), "u3": (29, 100)}
 
 
 def with_tensap(x, y, jac, setting):

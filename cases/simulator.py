@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+import subprocess
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from gradfold.pde import AdjointModel
 
 
+# What a user's simulator raises when it cannot solve one point. Anything else ends the job.
+SOLVE_FAILURES = (RuntimeError, ArithmeticError, np.linalg.LinAlgError, subprocess.SubprocessError)
 MOST_UNASKED = 200_000  # unknowns, for a reduced basis that the case did not name
 
 
@@ -51,7 +54,7 @@ class Simulator:
                 f"the script returned {type(built).__name__}, expected a Problem, or an object "
                 "whose evaluate(x) returns (y, jac)."
             )
-        self._built = built
+        self._built, self._names = built, case.input_names
         self.noisy = bool(getattr(built, "noisy", False))
         self.model: AdjointModel | None = (
             built if isinstance(getattr(built, "problem", None), Problem) else None
@@ -73,12 +76,14 @@ class Simulator:
     def evaluate(self, x: Array) -> tuple[Array, Array]:
         """At one point: y (q,) and jac (q, d). A failure of the solve is a `SolveError`."""
         if self.model:
-            try:
-                values, jacobians = self.model.evaluate(x[self.columns])
-            except ValueError as error:  # an unbounded law strayed past the problem's limits
-                raise SolveError(str(error).partition(": ")[2]) from None
+            values, jacobians = self.model.evaluate(self._ordered(x))
             return values[0], jacobians[0][:, self._restore]
-        result = self._built.evaluate(x[None].copy())
+        try:
+            result = self._built.evaluate(x[None].copy())
+        except (NotImplementedError, RecursionError):
+            raise
+        except SOLVE_FAILURES as error:
+            raise SolveError(str(error) or repr(error)) from error
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ValueError(
                 f"evaluate returned {type(result).__name__}, expected the pair (y, jac)."
@@ -97,6 +102,27 @@ class Simulator:
         if not np.isfinite(y).all() or (result[1] is not None and not np.isfinite(jac).all()):
             raise SolveError("an output or its gradient is not finite")
         return y, jac.reshape(len(y), len(x))
+
+    def solve(self, x: Array) -> tuple[Array, ...]:
+        """What `evaluate` gives, to the bit; then the state and the adjoints."""
+        assert self.model is not None
+        y, jac, state, adjoints = self.model.solve(self._ordered(x))
+        if self.model.path == "condensed":  # which keeps no state, and rounds differently
+            return *self.evaluate(x), state, adjoints
+        return y, jac[:, self._restore], state, adjoints
+
+    def _ordered(self, x: Array) -> Array:
+        """As the model takes it. An unbounded law can stray past the problem's limits."""
+        assert self.model is not None
+        low, high = self.model.bounds
+        ordered: Array = x[self.columns]
+        if not ((ordered > low) & (ordered < high)).all():
+            i = np.argmin((ordered > low) & (ordered < high))
+            raise SolveError(
+                f"{self._names[self.columns[i]]} is {ordered[i]:g}, expected a number strictly "
+                f"between {low[i]:.3g} and {high[i]:.3g}"
+            )
+        return ordered
 
     def why_not_reducible(self, asked_for: bool = True) -> str | None:
         """Why a reduced basis cannot serve, or None if it can."""

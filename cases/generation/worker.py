@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gradfold.pde import SolveError
 from gradfold.surrogate.archive import write_arrays
 from gradfold.surrogate.arrays import Array
 
@@ -21,9 +21,6 @@ from ..schema import Case
 from ..simulator import Simulator
 from . import launcher
 from .job import ERROR_MARK, GIVE_UP_AFTER, Job, Orders
-
-# What a solver raises when it cannot solve one point. Anything else is a fault, and ends the job.
-SOLVE_FAILURES = (RuntimeError, ArithmeticError, np.linalg.LinAlgError, subprocess.SubprocessError)
 
 
 class Worker:
@@ -48,6 +45,8 @@ class Worker:
         if not world or world.rank < orders.ranks_per_solve:
             self._confirm_unchanged()
             self._record_mesh()
+        if world and orders.witness:  # nothing new is written until the old is confirmed
+            launcher.wait_for_all(world)
 
     def _kind_for_states(self, case: Case) -> tuple[bytes, str | None]:
         """What to keep of a training solve; and if that is nothing, why."""
@@ -121,22 +120,16 @@ class Worker:
         return self._group.bcast(indices) if self._group else indices
 
     def _solve(self, x: Array, with_state: bool) -> bool:
+        parts: tuple[Array, ...]
         kind = self._state_kind if with_state else journal.SOLVED
         try:
-            parts = [*self._simulator.evaluate(x)]
             if kind in (journal.WITH_STATE, journal.WITH_ADJOINTS):
-                assert self._simulator.model
-                solution = self._simulator.model.solve(x[self._simulator.columns])
-                parts += [solution.state, solution.adjoints][: 1 + (kind == journal.WITH_ADJOINTS)]
+                parts = self._simulator.solve(x)[: 3 + (kind == journal.WITH_ADJOINTS)]
+            else:
+                parts = self._simulator.evaluate(x)
             outputs, rest = len(parts[0]), b"".join(map(journal.key_of, parts))
-        except (NotImplementedError, RecursionError):
-            raise
-        except SOLVE_FAILURES as error:
-            kind, outputs, rest = (
-                journal.FAILED,
-                0,
-                (str(error) or repr(error)).encode(errors="replace"),
-            )
+        except SolveError as error:
+            kind, outputs, rest = journal.FAILED, 0, str(error).encode(errors="replace")
         if self._leads:
             self._journal.add(kind, x, outputs, rest)
         return kind != journal.FAILED

@@ -19,6 +19,7 @@ from . import figures
 
 MOST_OUTPUTS = 6
 MOST_FAILURES = 50
+MOST_CELLS = 500_000
 MOST_DOTS = 2000
 SOBOL_PREDICTIONS = 100_000
 
@@ -74,6 +75,11 @@ def _other_features(study: Study, metrics: dict[str, Any]) -> dict[str, bytes]:
     return pictures
 
 
+def _worth_drawing(mesh: dict[str, Any]) -> bool:
+    has_regions = len(np.unique(mesh["regions"][:, 1])) > 1
+    return has_regions and "line" not in str(mesh["cell_type"]) and len(mesh["cells"]) <= MOST_CELLS
+
+
 def _by_output(study: Study, best: Surrogate, learned: Surrogate) -> list[dict[str, Any]]:
     shown = (study.test or study.train)[:MOST_DOTS]
     features = learned.features(shown.x, extrapolate=True)
@@ -82,9 +88,6 @@ def _by_output(study: Study, best: Surrogate, learned: Surrogate) -> list[dict[s
     count = 2 ** int(np.log2(np.clip(SOBOL_PREDICTIONS / (2 + len(best.input_names)), 128, 4096)))
     indices, spread = sobol_indices(best, count), propagate(best, count=2**14)
     mesh = read_arrays(study.folder / "mesh.npz") if (study.folder / "mesh.npz").exists() else None
-    drawable = (
-        mesh and str(mesh["cell_type"])[:4] != "line" and len(np.unique(mesh["regions"][:, 1])) > 1
-    )
     return [
         {
             "name": name,
@@ -94,7 +97,9 @@ def _by_output(study: Study, best: Surrogate, learned: Surrogate) -> list[dict[s
             ),
             "covered": 100 * np.mean((low <= shown.y) & (shown.y <= high), axis=0)[i],
             "sobol": figures.sensitivities(indices, i, best.input_names),
-            "mesh": figures.on_mesh(mesh, indices.total[i]) if mesh and drawable else None,
+            "mesh": figures.on_mesh(mesh, indices.total[i])
+            if mesh and _worth_drawing(mesh)
+            else None,
             "distribution": figures.distribution(spread.draws[:, i], shown.y[:, i], name),
             "mean": spread.mean[i],
             "std": spread.std[i],

@@ -188,8 +188,9 @@ def test_a_changed_case_neither_mixes_nor_overwrites(file, old, new, key):
 def test_a_change_that_no_file_shows_is_caught_by_solving_again():
     cli("generate", script_case(train=6))
     assert "has changed" in cli(
-        "generate", script_case(train=9), env=os.environ | {"GAIN": "2"}, fails=True
+        "generate", script_case(train=90), "-n", 2, env=os.environ | {"GAIN": "2"}, fails=True
     )
+    assert len(FOLDER.ledger().records) == 11
 
 
 def test_a_changed_mesh_is_noticed_and_a_moved_one_is_not():
