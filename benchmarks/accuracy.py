@@ -66,9 +66,9 @@ def functions():
 def eigen():
     case = bundled("u3")
     test = case.test()
-    header("eigenvalue method on u₃, 29 samples", "RL2 %", "time (s)")
+    header("eigenvalue method on u₃, 29 samples, 25 training sets", "RL2 %", "time (s)")
     for method in (gs.Eigen(iterations=0), gs.Eigen()):
-        runs = [timed(gs.fit, case.train(29, s), method, inputs=case.law) for s in SEEDS]
+        runs = [timed(gs.fit, case.train(29, s), method, inputs=case.law) for s in FRESH_SEEDS[:25]]
         row(
             f"{method.iterations} quasi-Newton steps",
             *np.mean([(rl2(m, test)[0], t) for m, t in runs], axis=0),
