@@ -170,7 +170,7 @@ class KernelProfile(Profile):
 
     def _fit(self, data: ProfileData, context: Context) -> tuple[Map, Array]:
         best = _least_squares(
-            self._bases(data.z, data.probes), data, self._gradient_weights(data), -15
+            self._bases(data.z, data.probes), data, self._gradient_weights(data), -10
         )
         shape, length, centres, whitening = best.basis
         weights, trend, offset = np.split(best.coefficients[0], [whitening.shape[1], -1])
@@ -186,7 +186,9 @@ class KernelProfile(Profile):
             length *= 1 if self.length else np.sqrt(m)
             gram = kernel_derivatives(shape, centres / length, centres / length)[0]
             sizes, axes = np.linalg.eigh(gram)
-            kept = sizes > 1e-12 * sizes[-1]
+            kept = (
+                sizes > 1e-10 * sizes[-1]
+            )  # smaller ones would make predictions rough with rounding
             whitening = axes[:, kept] / np.sqrt(sizes[kept])
             value, slope, _ = kernel_derivatives(shape, points / length, centres / length)
             gradients = (slope[:count, None] * (centres.T - z[..., None]) / length**2) @ whitening

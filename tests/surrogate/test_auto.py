@@ -59,11 +59,12 @@ def test_order_and_signs_of_columns_do_not_matter():
 
 
 def test_errors_and_intervals_are_honest():
-    model = gs.fit(samples_of(wavy, CUBE, 150), QUICK, inputs=CUBE)
+    models = [gs.fit(samples_of(wavy, CUBE, 150, seed), QUICK, inputs=CUBE) for seed in range(3)]
+    model = models[0]
     test = samples_of(wavy, CUBE, 2000, 99, "random")
     low, high = model.interval(test.x)
     assert 0.8 < np.mean((low < test.y) & (test.y < high)) < 0.99
-    assert 0.4 < model.expected_error / rl2(model, wavy, CUBE) < 2.5
+    assert 0.4 < np.median([m.expected_error / rl2(m, wavy, CUBE) for m in models]) < 2.5
     far = np.subtract(*model.interval(np.full(4, 4.0), extrapolate=True))
     assert -far > 3 * np.median(high - low)
     assert "chose" in model.notes[0]

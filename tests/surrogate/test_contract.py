@@ -29,7 +29,7 @@ METHODS = {
     "single-coordinate flow": gs.CouplingFlow(
         coupling="single-coordinate",
         permutation="random",
-        profile=gs.NetworkProfile(steps=25),
+        profile=gs.NetworkProfile(steps=100),
         **FEW,
     ),
     "nll": gs.LevelSet(**FEW),

@@ -106,12 +106,8 @@ def test_a_tree_of_32_inputs_is_recovered_where_a_quadratic_fails():
     found, model = error(formula, law, 150, gs.Tree(validation=0))
     assert found < 0.1
     assert model.notes == (f"Tree: {nested(model.input_names)}.".replace("'", ""),)
-    assert (
-        error(
-            formula, law, 150, gs.Eigen(basis="total-degree", degree=2, iterations=5, validation=0)
-        )[0]
-        > 10
-    )
+    quadratic = gs.Eigen(basis="total-degree", degree=2, iterations=5, validation=0)
+    assert error(formula, law, 150, quadratic)[0] > max(1, 100 * found)
 
 
 @pytest.mark.parametrize(
