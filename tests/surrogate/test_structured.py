@@ -103,7 +103,7 @@ def test_a_tree_of_32_inputs_is_recovered_where_a_quadratic_fails():
             x = 0.6 * (left + right) + 0.3 * left * right - 0.15 * left**2
         return x[:, 0]
 
-    found, model = error(formula, law, 150, gs.Tree(validation=0))
+    found, model = error(formula, law, 150, gs.Tree(validation=0, profile="polynomial"))
     assert found < 0.1
     assert model.notes == (f"Tree: {nested(model.input_names)}.".replace("'", ""),)
     quadratic = gs.Eigen(basis="total-degree", degree=2, iterations=5, validation=0)
