@@ -15,6 +15,7 @@ from speed import PDE_CASES
 from suite import Trial, along, decaying
 
 from gradfold import surrogate as gs
+from gradfold.cases.adaptive import round_size
 
 SEEDS = FRESH_SEEDS[:5]
 COLUMNS = "problem", "n", "RL2 %", "worst set", "expected / true", "90 % intervals cover"
@@ -126,7 +127,7 @@ def joined(parts):
     )
 
 
-def adaptive(start=40, stop=120, seeds=SEEDS):
+def adaptive(start=40, stops=(120, 375)):
     """Rounds of `suggest`, as `run --until` makes them, beside larger Latin hypercubes."""
     case = bundled("thermal-block")
     test, errors = case.test(), {}
@@ -134,19 +135,18 @@ def adaptive(start=40, stop=120, seeds=SEEDS):
     def fitted(samples):
         return gs.fit(samples, inputs=case.law)
 
-    for seed in seeds:
-        samples = case.train(start, seed)
-        while len(samples) < stop:
-            count = min(stop - len(samples), max(10, len(samples) // 2))
-            samples = joined([samples, case.at(gs.suggest(fitted(samples), count, seed=seed))])
-        errors.setdefault(("adaptive", stop), []).append(rl2(fitted(samples), test))
-        for count in (stop, 4 * stop // 3):
-            errors.setdefault(("Latin hypercube", count), []).append(
-                rl2(fitted(case.train(count, seed)), test)
-            )
-    header("design", "solves", "RL2 %")
-    for (design, count), values in errors.items():
-        row(design, count, np.mean(values))
+    for seed in SEEDS:
+        model = fitted(samples := case.train(start, seed))
+        for stop in stops:
+            while len(samples) < stop:
+                count = min(stop - len(samples), round_size(len(samples)))
+                samples = joined([samples, case.at(gs.suggest(model, count, seed=seed))])
+                model = fitted(samples)
+            plain = (fitted(case.train(count, seed)) for count in (stop, 4 * stop // 3))
+            errors.setdefault(stop, []).append([rl2(each, test)[0] for each in (model, *plain)])
+    header("solves", "adaptive RL2 %", "Latin hypercube", "Latin hypercube with 4/3 the solves")
+    for stop, values in errors.items():
+        row(stop, *np.mean(values, axis=0))
 
 
 def cases():

@@ -43,6 +43,10 @@ def solve_greedily(case: Case, folder: RunFolder, generate: Callable[[], None]) 
         generate()
 
 
+def round_size(solved: int) -> int:
+    return min(max(10, int(GROWTH * solved)), 10_000)
+
+
 def solve_until(
     target: float, budget: int | None, open_study: Callable[[], Study], generate: Callable[[], None]
 ) -> None:
@@ -62,6 +66,6 @@ def solve_until(
                 "--budget to go on."
             )
             return
-        count = min(limit - len(points), max(10, int(GROWTH * len(points))), 10_000)
+        count = min(limit - len(points), round_size(len(points)))
         add_points(study.folder, suggest(model, count, known=points, seed=study.case.seed))
         generate()

@@ -11,8 +11,12 @@ from .metrics import percent
 MOST_ANCHORS = 1000
 
 
+def squared_distances(points: Array, anchors: Array) -> Array:
+    return np.asarray((points**2).sum(1)[:, None] + (anchors**2).sum(1) - 2 * points @ anchors.T)
+
+
 def nearest_distance(points: Array, anchors: Array, skip_self: bool = False) -> Array:
-    squares = (points**2).sum(1)[:, None] + (anchors**2).sum(1) - 2 * points @ anchors.T
+    squares = squared_distances(points, anchors)
     if skip_self:
         squares[squares < 1e-9] = np.inf
     return np.asarray(np.sqrt(np.maximum(squares.min(axis=1), 0.0)))
