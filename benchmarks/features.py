@@ -1,8 +1,11 @@
 """Every feature's time and peak memory, at its usual size and at ten times that.
 
 Memory is the most that the process, with its children, held above what it started with.
+It is read from Linux's /proc.
 """
 
+import ctypes
+import re
 import tempfile
 import threading
 from contextlib import chdir, suppress
@@ -26,6 +29,8 @@ from gradfold.surrogate.export import to_onnx
 def measured(function, *arguments):
     """The result, and its cost as text."""
     me, done = psutil.Process(), threading.Event()
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier work freed would hide the use
+    Path("/proc/self/clear_refs").write_text("5")  # resets the kernel's record of the peak
     sizes = [me.memory_info().rss]
 
     def watch():
@@ -36,17 +41,11 @@ def measured(function, *arguments):
     (watcher := threading.Thread(target=watch)).start()
     try:
         result, seconds = timed(function, *arguments)
-    except ValueError:
-        return None, "refused"
     finally:
         done.set()
         watcher.join()
-    return (
-        result,
-        f"{seconds:.2g} s, {(max(sizes) - sizes[0]) / 1e6:.0f} MB"
-        if seconds < 10
-        else f"{seconds:.0f} s, {(max(sizes) - sizes[0]) / 1e6:.0f} MB",
-    )
+    peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return result, f"{float(f'{seconds:.2g}'):g} s, {(max(peak, *sizes) - sizes[0]) / 1e6:.0f} MB"
 
 
 def samples(count=200, inputs=10, outputs=1):

@@ -125,24 +125,25 @@ class _Cells:
         result = np.empty((len(rows), width))
         for column, cells in enumerate(zip(*rows, strict=True)):
             try:
-                result[:, column] = np.array(cells, dtype=float)
-                marked = next(
-                    ((n, c) for n, c in zip(numbers, cells, strict=False) if "." in c), None
-                )
-                if marked:
-                    self._first.setdefault(".", marked)
+                result[:, column] = np.array([c.replace(",", ".") for c in cells], dtype=float)
             except ValueError:
                 for i, cell in enumerate(cells):
                     result[i, column] = self._number(cell.strip(), numbers[i], offset + i, column)
+            self._note_marks(cells, numbers)
         return result
 
-    def _number(self, cell: str, line: int, row: int, column: int) -> float:
-        if match := NUMBER.fullmatch(cell):
-            for mark in ".,":
-                if mark in cell:
+    def _note_marks(self, cells: Sequence[str], lines: list[int]) -> None:
+        text = "".join(cells)
+        for mark in (mark for mark in ".," if mark in text and mark not in self._surely_decimal):
+            for line, cell in zip(lines, map(str.strip, cells), strict=False):
+                if mark in cell and NUMBER.fullmatch(cell):
                     self._first.setdefault(mark, (line, cell))
                     if not _THOUSANDS.fullmatch(cell):
                         self._surely_decimal.add(mark)
+                        break
+
+    def _number(self, cell: str, line: int, row: int, column: int) -> float:
+        if match := NUMBER.fullmatch(cell):
             return float(f"{match[1].replace(',', '.')}e{match[2] or match[3] or 0}")
         if _SUMMARY.fullmatch(cell.rstrip(":")):
             raise ValueError(

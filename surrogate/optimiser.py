@@ -16,8 +16,9 @@ from .threads import one_thread
 
 Objective = Callable[..., Tensor]
 
-BATCH_ROWS = 1024
-THREADS_FROM_ROWS = 6000  # over all the models of a batch
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 32, 1024
+BATCH_NUMBERS = 2**18  # in one of a model's intermediate arrays
+THREADS_FROM_ROWS, THREADS_FROM_NUMBERS = 6000, 400_000  # over all the models of a batch
 REFRESH_EVERY = 20
 MOMENTUM, MEMORY = 0.95, 0.99
 
@@ -91,8 +92,9 @@ class Training:
     """Minimises `objective(model, *rows)`, which gives one loss for each model of a batch.
 
     Every learned array of `model` is (batch, rows, columns). Each of `rows` has its samples
-    along axis −2; large sets are drawn in minibatches. With `noise` = k, the objective also
-    gets a fresh standard normal (samples, k) at each step.
+    along axis −2; large sets are drawn in minibatches, which are smaller if the objective carries
+    many numbers for each sample (`row_size`). With `noise` = k, the objective also gets a fresh
+    standard normal (samples, k) at each step.
     """
 
     def __init__(
@@ -104,19 +106,17 @@ class Training:
         rng: np.random.Generator,
         device: str = "cpu",
         noise: int = 0,
+        row_size: int = 1,
     ) -> None:
         self._device = torch_device(device)
-        self._objective, self._schedule = objective, schedule
+        self._objective, self._schedule, self._row_size = objective, schedule, row_size
         self._model = on_device(model, self._device, torch.float32)
         self._random = torch.Generator(self._device).manual_seed(int(rng.integers(2**62)))
         self.rows: list[Tensor] = list(on_device(tuple(rows), self._device, torch.float32))
         count = rows[0].shape[-2]
-        self._batch = (
-            self.rows
-            if count <= BATCH_ROWS
-            else [r[..., :BATCH_ROWS, :].clone() for r in self.rows]
-        )
-        self._noise = [self.rows[0].new_zeros(min(count, BATCH_ROWS), noise)] if noise else []
+        most = int(np.clip(BATCH_NUMBERS // row_size, FEWEST_BATCH_ROWS, MOST_BATCH_ROWS))
+        self._batch = self.rows if count <= most else [r[..., :most, :].clone() for r in self.rows]
+        self._noise = [self.rows[0].new_zeros(min(count, most), noise)] if noise else []
         self._rate = self.rows[0].new_zeros(())
 
         # Arrays of one shape are optimised as one tensor: the cost is in the number of operations.
@@ -154,17 +154,16 @@ class Training:
         for noise in self._noise:
             noise.normal_(generator=self._random)
         if self._batch is not self.rows:
-            count = self.rows[0].shape[-2]
-            chosen = torch.randint(
-                count, (BATCH_ROWS,), generator=self._random, device=self._device
-            )
+            count, size = self.rows[0].shape[-2], self._batch[0].shape[-2]
+            chosen = torch.randint(count, (size,), generator=self._random, device=self._device)
             for rows, batch in zip(self.rows, self._batch, strict=True):
                 torch.index_select(rows, -2, chosen, out=batch)
 
     def run(self) -> Any:
         """Returns the trained batch of models, in numpy."""
         momentum, memory = self._steppers[0].decays
-        small = self._size * self._batch[0].shape[-2] < THREADS_FROM_ROWS
+        rows = self._size * self._batch[0].shape[-2]
+        small = rows < THREADS_FROM_ROWS and rows * self._row_size < THREADS_FROM_NUMBERS
         with torch.enable_grad(), one_thread() if small else nullcontext():
             for step in range(self._schedule.steps):
                 self._draw()

@@ -37,8 +37,11 @@ class Trained(Settings):
         context: Context,
         noise: int = 0,
         steps: int = 0,
+        row_size: int = 1,
     ) -> "Training":
         from .optimiser import Schedule, Training  # torch loads only when something trains
 
         schedule = Schedule(steps or self.steps, self.learning_rate, self.optimiser)
-        return Training(model, objective, rows, schedule, context.rng, context.device, noise)
+        return Training(
+            model, objective, rows, schedule, context.rng, context.device, noise, row_size
+        )

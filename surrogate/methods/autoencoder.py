@@ -42,6 +42,9 @@ class Autoencoder(FlowMethod):
             )
         return loss
 
+    def covectors(self, inputs: int, outputs: int) -> int:
+        return inputs if self.loss == "feature-space" else 1
+
     def gradients(self, data: Samples) -> Array:
         count, inputs = data.x.shape
         return np.asarray(np.repeat(np.eye(inputs)[:, None], count, axis=1) / np.sqrt(inputs))

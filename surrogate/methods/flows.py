@@ -96,6 +96,9 @@ class LevelSet(FlowMethod):
     weight_decay: NonNegativeFloat = 0.1
     steps: PositiveInt = 500
 
+    def covectors(self, inputs: int, outputs: int) -> int:
+        return inputs
+
     def losses(self, model: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
         loss, volume_change, skew = level_set_loss(model, x, gradients)
         return loss, self.penalty * volume_change + self.skew_penalty * skew

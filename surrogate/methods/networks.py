@@ -53,6 +53,9 @@ class Drills(Descent):
     weight_decay: NonNegativeFloat = 0.1
     steps: PositiveInt = 500
 
+    def covectors(self, inputs: int, outputs: int) -> int:
+        return inputs
+
     def start(self, size: int, rng: np.random.Generator) -> tuple[Network, ...]:
         sizes = [size, *self.hidden, size]
         return tuple(Network.random(sizes, "tanh", rng, skip=np.eye(size)) for _ in range(2))

@@ -1,5 +1,6 @@
 """Feature maps that are trained by gradient descent on a Poincaré loss."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ class Descent(TwoStep, Trained):
 
     def augmentation(self, inputs: int) -> int:
         return 0
+
+    def covectors(self, inputs: int, outputs: int) -> int:
+        """How many the loss carries through the model, for each sample."""
+        return max(outputs, self.n_features)
 
     def start(self, size: int, rng: np.random.Generator) -> Any:
         """A random model on `size` variables."""
@@ -73,12 +78,14 @@ class Descent(TwoStep, Trained):
                 total = total + self.weight_decay / count * squared_weights(model)
             return total
 
+        row_size = (inputs + k) * self.covectors(inputs + k, len(gradients))
+        training = partial(self.training, context=context, noise=k, row_size=row_size)
         models = batch_of([self.start(inputs + k, context.rng) for _ in range(len(x) * starts)])
         if starts > 1:
             rows = x.repeat(starts, axis=0), gradients.repeat(starts, axis=1)
-            trial = self.training(models, objective, rows, context, k, self.start_steps)
+            trial = training(models, objective, rows, steps=self.start_steps)
             models = trial.run()
             best = trial.losses().reshape(len(x), starts).argmin(axis=1)
             models = member(models, best + starts * np.arange(len(x)))
-        models = self.training(models, objective, (x, gradients), context, k).run()
+        models = training(models, objective, (x, gradients)).run()
         return [Features(self.feature_map(member(models, i)), k) for i in range(len(x))]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from ..arrays import Array, Indices
+from ..arrays import Array, Indices, rms
 from ..limits import require_memory
 from ..maps.polynomial import Basis, Polynomial, Term, basis_terms
 from ..profiles import FOLDS, AnyProfile, PolynomialProfile
@@ -17,6 +17,8 @@ from .base import Features, TwoStep
 
 if TYPE_CHECKING:
     from .alignment import Alignment
+
+MOST_MIXED_TERMS = 2000
 
 
 def aligned(
@@ -64,7 +66,8 @@ class PolynomialFeatures(TwoStep):
     """G by quasi-Newton on the Poincaré loss, with φ grown greedily within `basis` and `degree`.
 
     Each round adds the terms along which the loss falls fastest; `folds`-fold cross-validation
-    of the loss decides how many. Source: Bigoni, Marzouk, Prieur and Zahm (2022).
+    of the loss decides how many. Where the basis would be too large, only the steepest inputs get
+    mixed terms. Source: Bigoni, Marzouk, Prieur and Zahm (2022).
     """
 
     method: Literal["polynomial"] = "polynomial"
@@ -78,7 +81,7 @@ class PolynomialFeatures(TwoStep):
 
     def learn(self, data: Samples, marginals: Array | None, context: Context) -> Features:
         inputs = data.x.shape[1]
-        terms = basis_terms(self.basis, inputs, self.degree)
+        terms = self._pool(data)
         _, problem = aligned(terms, data.x, data.jac, marginals)
         sizes = [len(terms)]
         if self.greedy:
@@ -88,6 +91,24 @@ class PolynomialFeatures(TwoStep):
         basis, _ = aligned([terms[i] for i in kept], data.x, data.jac, marginals)
         note = f"Kept {len(kept)} of {len(terms)} terms."
         return Features(replace(basis, coefficients=coefficients), notes=(note,))
+
+    def _pool(self, data: Samples) -> list[Term]:
+        inputs = data.x.shape[1]
+        if not self.greedy:
+            return basis_terms(self.basis, inputs, self.degree)
+        steepest = np.argsort(-rms(data.jac, (0, 1)), kind="stable")
+        single = basis_terms("additive", inputs, self.degree)
+        mixed: list[Term] = []
+        for count in range(2, inputs + 1):
+            chosen = np.sort(steepest[:count]).tolist()
+            try:
+                terms = [term for term in basis_terms(self.basis, count, self.degree) if term[1:]]
+            except ValueError:
+                break
+            if not 0 < len(terms) <= MOST_MIXED_TERMS:
+                break
+            mixed = [tuple((chosen[i], degree) for i, degree in term) for term in terms]
+        return sorted(single + mixed, key=lambda term: sum(degree for _, degree in term))
 
     def _best_round(
         self, problem: "Alignment", sizes: list[int], data: Samples, context: Context

@@ -68,6 +68,13 @@ def test_the_eigenvalue_method_on_u3_from_29_samples(formulation):
     )
 
 
+def test_greedy_polynomials_find_an_interaction_among_a_hundred_inputs():
+    def formula(x):
+        return np.sin(x[:, 70] * x[:, 90] + x[:, 5] ** 2)
+
+    assert error(formula, gs.Uniform(-1, 1, dim=100), 100, gs.PolynomialFeatures())[0] < 0.1
+
+
 def test_two_features_are_found_greedily_then_refined():
     def formula(x):
         return np.sin(x[:, 0] + x[:, 1] ** 2) * (2 + x[:, 2] * x[:, 3] + x[:, 4])
