@@ -54,7 +54,7 @@ def kills(count=20):
                     family if rng.random() < 0.5 else [family[rng.integers(len(family))]]
                 ):
                     process.kill()
-            job.wait()
+            job.wait(timeout=30)
         gradfold("generate", case, "--out", f"{folder}/broken", "-n", 2)
         a, b = (Samples.load(f"{folder}/{name}/train.npz") for name in ("unbroken", "broken"))
     header("kills of a running job", "samples", "identical to an unbroken run, bit for bit")

@@ -2,7 +2,9 @@
 
 import os
 import sys
+import threading
 import time
+from functools import cache
 from typing import Any, NoReturn
 
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -33,8 +35,17 @@ def one_thread() -> dict[str, str]:
     return {} if any(name in os.environ for name in _THREADS) else dict.fromkeys(_THREADS, "1")
 
 
+def _end_with(parent: int) -> None:
+    """If the launcher's own agent is killed, nothing stops its ranks, and they wait for ever."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+@cache
 def world() -> Any:
     """COMM_WORLD, once it is seen to agree with the launcher."""
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     from mpi4py import MPI
 
     if MPI.COMM_WORLD.size != launched_ranks():

@@ -113,6 +113,17 @@ def test_a_stopped_job_carries_on_to_the_same_data(stop, own_launcher):
     )  # one in flight on each rank, and one to see that nothing changed
 
 
+@pytest.mark.parametrize("own_launcher", [False, True])
+def test_ranks_end_if_the_launchers_agent_is_killed(own_launcher):
+    case = script_case(train=100_000)
+    Path("slow").touch()
+    job = start("generate", case, ranks=2) if own_launcher else start("generate", case, "-n", 2)
+    wait_until(some_are_solved)
+    psutil.Process(job.pid).children(recursive=True)[-1].parent().kill()
+    assert "Traceback" not in job.communicate(timeout=30)[0] and job.returncode
+    wait_until(lambda: not FOLDER.is_solving())
+
+
 @pytest.mark.parametrize("room", [2000, 9000])
 def test_a_full_disk_loses_nothing(room):
     cli("generate", script_case(train=300), "--out", "unbroken")
