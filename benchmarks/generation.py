@@ -136,26 +136,12 @@ def shared_solves(cells=59):
     with tempfile.TemporaryDirectory() as folder:
         meshio.gmsh.write(f"{folder}/cube.msh", mesh, "2.2")
         case = write_case(folder, text)
-        seconds = [
-            timed(
-                gradfold,
-                "generate",
-                case,
-                "--out",
-                f"{folder}/{k}",
-                "-n",
-                k,
-                "--ranks-per-solve",
-                k,
-            )[1]
-            for k in (1, 2)
-        ]
+        for k in (1, 2):
+            gradfold("generate", case, "--out", f"{folder}/{k}", "-n", k, "--ranks-per-solve", k)
         one, two = (Samples.load(f"{folder}/{k}/train.npz") for k in (1, 2))
-    header(
-        "unknowns", "1 rank (s)", "2 ranks a solve (s)", "values differ by", "gradients differ by"
-    )
+    header("unknowns, on 1 and 2 ranks a solve", "values differ by", "gradients differ by")
     gaps = (np.abs(a - b).max() / np.abs(a).max() for a, b in ((one.y, two.y), (one.jac, two.jac)))
-    row(f"{len(mesh.points):,}", *seconds, *gaps)
+    row(f"{len(mesh.points):,}", *gaps)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ The default was developed on the first half. The second half was only ever used 
 from typing import NamedTuple
 
 import numpy as np
-from common import FRESH_SEEDS, TEST_SEED, header, rl2, row, run_parts, timed
+from common import FRESH_SEEDS, TEST_SEED, header, rl2, row, run_parts
 
 from gradfold import surrogate as gs
 from gradfold.cases.functions import Analytic
 
-REPEATS = 2
+REPEATS = 3
 
 
 class Trial(NamedTuple):
@@ -149,16 +149,7 @@ MOST_INPUTS = {"tree": 30, "nll": 15, "drills": 15, "polynomial": 50}
 
 
 def compare(trials):
-    header(
-        "problem",
-        "d",
-        "n",
-        "default RL2 %",
-        "best single RL2 %",
-        "which",
-        "ratio",
-        "default's time (s)",
-    )
+    header("problem", "d", "n", "default RL2 %", "best single RL2 %", "which", "ratio")
     for trial in trials:
         seeds, d = FRESH_SEEDS[:REPEATS], len(trial.law)
         sets = [
@@ -172,18 +163,8 @@ def compare(trials):
         singles = {
             name: error(method) for name, method in SINGLE.items() if d <= MOST_INPUTS.get(name, d)
         }
-        default, seconds = timed(error, gs.Auto())
-        best = min(singles, key=singles.get)
-        row(
-            trial.name,
-            d,
-            trial.count,
-            default,
-            singles[best],
-            best,
-            default / singles[best],
-            seconds / REPEATS,
-        )
+        default, best = error(gs.Auto()), min(singles, key=singles.get)
+        row(trial.name, d, trial.count, default, singles[best], best, default / singles[best])
 
 
 def developed():

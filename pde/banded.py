@@ -50,9 +50,13 @@ class Band:
         return float(factor.L.nnz / self.size)
 
     @property
+    def full(self) -> bool:
+        return self.entries > 0.3 * self.size * self.width
+
+    @property
     def pays(self) -> bool:
         """From sizes, never from timings: the same case must give the same bits."""
-        if self.cost < 5e6 or self.entries > 0.3 * self.size * self.width:
+        if self.cost < 5e6 or self.full:
             return True
         return self.width < 2.3 * self.fill < np.inf
 
@@ -67,10 +71,21 @@ class _Banded:
         self._assembly = sparse.csc_array((np.ones(len(kept)), (slots, kept)), shape=shape)
         if terms is not None:
             self._assembly = (self._assembly @ terms).tocsc()
+        self._terms = terms
+        places = sparse.csr_array(
+            (np.arange(band.entries), (band.rows, band.columns)), (band.size, band.size)
+        )
+        self._places, self._sparse = places.data, places.astype(float)
 
     def _assemble(self, weights: Array) -> Array:
         storage: Array = self._assembly @ weights
         return storage.reshape(-1, self._height).T
+
+    def _keep_sparse(self, weights: Array) -> None:
+        """For residuals, once the factor has overwritten the band."""
+        self._sparse.data = (weights if self._terms is None else self._terms @ weights)[
+            self._places
+        ]
 
 
 class BandedCholesky(_Banded):
@@ -78,26 +93,31 @@ class BandedCholesky(_Banded):
         super().__init__(band, terms, height=band.width + 1, diagonal=0)
 
     def factor(self, weights: Array) -> None:
-        self._matrix = self._assemble(weights)
-        self._factor, info = lapack.dpbtrf(self._matrix, lower=1)
+        self._matrix, hollow = self._assemble(weights), not self._band.full
+        if hollow:
+            self._keep_sparse(weights)
+        self._factor, info = lapack.dpbtrf(self._matrix, lower=1, overwrite_ab=hollow)
         if info:
             raise SolveError("the matrix is not positive definite")
 
     def solve(self, rhs: Array, transpose: bool) -> tuple[Array, float]:
-        rhs = rhs[self._band.order]
+        band = self._band
+        rhs = rhs[band.order]
         solution, _ = lapack.dpbtrs(self._factor, rhs, lower=1)
-        misfit = blas.dsbmv(self._band.width, 1.0, self._matrix, solution, lower=1) - rhs
-        return solution[self._band.rank], float(misfit @ misfit)
+        if band.full:
+            misfit = blas.dsbmv(band.width, 1.0, self._matrix, solution, lower=1) - rhs
+        else:
+            misfit = self._sparse @ solution - rhs
+        return solution[band.rank], float(misfit @ misfit)
 
 
 class BandedLU(_Banded):
     def __init__(self, band: Band, terms: Any) -> None:
         super().__init__(band, terms, height=3 * band.width + 1, diagonal=2 * band.width)
-        self._terms = terms
 
     def factor(self, weights: Array) -> None:
         band = self._band
-        self._data = weights if self._terms is None else self._terms @ weights
+        self._keep_sparse(weights)
         self._factor, self._pivots, info = lapack.dgbtrf(
             self._assemble(weights), band.width, band.width, overwrite_ab=1
         )
@@ -110,6 +130,5 @@ class BandedLU(_Banded):
         solution, _ = lapack.dgbtrs(
             self._factor, band.width, band.width, rhs, self._pivots, trans=int(transpose)
         )
-        rows, columns = (band.columns, band.rows) if transpose else (band.rows, band.columns)
-        misfit = np.bincount(rows, self._data * solution[columns], band.size) - rhs
+        misfit = (self._sparse.T if transpose else self._sparse) @ solution - rhs
         return solution[band.rank], float(misfit @ misfit)
