@@ -127,9 +127,8 @@ class RunFolder:
                 )
             aside = next(p for i in count(1) if not (p := self / f"previous-{i}").exists())
             aside.mkdir()
-            for name in reversed(
-                present
-            ):  # run.json last: until then, the old case owns the folder
+            # run.json goes last: until then, the old case owns the folder.
+            for name in reversed(present):
                 (self / name).rename(aside / name)
         for name in ("design.npz", "mesh.npz"):
             (self / name).unlink(missing_ok=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gradfold.pde.errors import unknown
 from gradfold.surrogate import Samples, check_gradients
-from gradfold.surrogate.gradient_check import in_raw_units
+from gradfold.surrogate.gradient_check import acts_as_input, in_raw_units
 from gradfold.surrogate.laws import Law
 
 from .console import say
@@ -20,6 +20,7 @@ from .schema import Case, Data
 from .tables import Table, folded, read_table
 
 Slopes = dict[tuple[int, int], int]  # (output, input) → the column of that derivative
+MOST_SUSPECTS = 50  # unused columns that are tried as inputs
 _DERIVATIVE = re.compile(r"[d∂](.+?)\s*(/|_)\s*[d∂](.+)", re.IGNORECASE)
 
 
@@ -87,8 +88,9 @@ def _from_one_table(data: Data, path: Path) -> Samples:
     if both := {*inputs} & {*outputs}:
         raise ValueError(f"column {table.names[min(both)]!r} is both an input and an output.")
     slopes = _gradient_columns(table, data.gradients, named, outputs, inputs)
-    _account_for_the_rest(table, {*inputs, *outputs, *slopes.values()}, bool(data.inputs))
-    return _samples((table, inputs), (table, outputs), (table, slopes))
+    samples = _samples((table, inputs), (table, outputs), (table, slopes))
+    _account_for_the_rest(table, {*inputs, *outputs, *slopes.values()}, samples, bool(data.inputs))
+    return samples
 
 
 def _from_separate_tables(data: Data, path: Path) -> Samples:
@@ -138,12 +140,19 @@ def _samples(
     return Samples(x, y, jac, *names)
 
 
-def _account_for_the_rest(table: Table, used: set[int], declared: bool) -> None:
-    rest = [name for i, name in enumerate(table.names) if i not in used and name]
-    for name in rest if not declared else ():
+def _account_for_the_rest(table: Table, used: set[int], samples: Samples, declared: bool) -> None:
+    columns = [i for i, name in enumerate(table.names) if i not in used and name]
+    rest = [table.names[i] for i in columns]
+    for name, i in zip(rest, columns, strict=True) if not declared else ():
         if (match := _DERIVATIVE.fullmatch(name)) and match[2] == "/":
             for part in (match[1], match[3]):
                 table.index(_bare(part))  # raises, with the near match
+        elif i in columns[:MOST_SUSPECTS] and acts_as_input(samples, table.values[:, i]):
+            raise ValueError(
+                f"{table.path}: {name!r} has no gradient column, yet the outputs change with it as "
+                "with an input. List the inputs, with or without it: "
+                f"--inputs {shlex.quote(','.join([*samples.input_names, name]))}"
+            )
     if rest:
         say(
             f"Ignoring the column{'s' * (len(rest) > 1)} "

@@ -28,9 +28,8 @@ MOST_UNASKED = 200_000  # unknowns, for a reduced basis that the case did not na
 
 
 def require_solver(case: Case, mpi: bool = False) -> None:
-    needed = ["dolfinx"] * isinstance(case.problem, ThermalBlock | Heat | Elasticity) + [
-        "mpi4py"
-    ] * mpi
+    needed = ["dolfinx"] * isinstance(case.problem, ThermalBlock | Heat | Elasticity)
+    needed += ["mpi4py"] * mpi
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise ValueError(
             f"this needs {missing[0]}, which pip cannot supply. Run gradfold through ./in-env in "

@@ -165,8 +165,7 @@ class _Cells:
             raise ValueError(
                 f"{self._path}, line {stray[0] + 1}: {stray[1]!r} could hold a decimal mark or a "
                 "thousands separator. Save the numbers with one decimal mark and no grouping, or "
-                "declare the "
-                'mark with decimal = "," (--decimal).'
+                'declare the mark with decimal = "," (--decimal).'
             )
 
 

@@ -181,8 +181,7 @@ class MeshData:
             )
             raise ValueError(
                 f"the cell at {centre} {fault} ({len(wrong):,} cells are at fault). Each cell "
-                "needs "
-                f'exactly one of [problem.regions]; "rest" takes all that are left. '
+                'needs exactly one of [problem.regions]; "rest" takes all that are left. '
                 f"The mesh's regions: {known or 'none'}."
             )
         return regions

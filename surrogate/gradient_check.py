@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from .arrays import Array, Indices
+from .arrays import Array, Indices, rms
 from .samples import Samples
 
 Convention = Literal[
@@ -59,6 +59,31 @@ def _neighbours(x: Array) -> tuple[Indices, Indices]:
     return pairs[0], pairs[1]
 
 
+def _judged_rows(data: Samples) -> Indices:
+    return data.complete[:: 1 + len(data.complete) // MOST_ROWS]
+
+
+def acts_as_input(samples: Samples, column: Array) -> bool:
+    """Whether the column's changes make up much of what the gradients leave of Δy.
+
+    Another output does not: it would stand in for the gradients, not add to them.
+    """
+    if len(rows := _judged_rows(samples)) < FEWEST_PAIRS or not np.isfinite(column).all():
+        return False
+    data, (first, second) = samples[rows], _neighbours(samples.x[rows])
+    slopes, step = (data.jac[first] + data.jac[second]) / 2, data.x[second] - data.x[first]
+    predictions = np.einsum("nqd,nd->qn", slopes, step)
+    change = column[rows][second] - column[rows][first]
+    for predicted, rise in zip(predictions, (data.y[second] - data.y[first]).T, strict=True):
+        causes = np.column_stack([predicted, change])
+        weights = np.linalg.lstsq(causes, rise)[0]
+        before = rms(rise - predicted * np.linalg.lstsq(predicted[:, None], rise)[0])
+        after = rms(rise - causes @ weights)
+        if 0.7 < weights[0] < 1.3 and after + 1e-6 * rms(rise) < 0.6 * before:
+            return True
+    return False
+
+
 def check_gradients(samples: Samples) -> None:
     """Raises `ValueError`, naming the likely convention, on clear evidence that they are wrong.
 
@@ -68,7 +93,7 @@ def check_gradients(samples: Samples) -> None:
     """
     for output, name in enumerate(samples.output_names):
         data = samples.outputs([output])
-        data = data[data.complete[:: 1 + len(data.complete) // MOST_ROWS]]
+        data = data[_judged_rows(data)]
         if len(data) >= FEWEST_PAIRS and (fault := _diagnosis(data, samples.span)):
             raise ValueError(f"the gradients of {name!r} disagree with its values: {fault}")
 
@@ -114,9 +139,8 @@ def _diagnosis(data: Samples, span: Array) -> str | None:
             meaning = " and ".join(
                 filter(None, [_MEANINGS.get(convention), "of the wrong sign" * (sign < 0)])
             )
-            keys = [f'convention = "{convention}"'] * (convention != "raw") + [
-                "gradient_scale = -1"
-            ] * (sign < 0)
+            keys = [f'convention = "{convention}"'] * (convention != "raw")
+            keys += ["gradient_scale = -1"] * (sign < 0)
             suspects.append((misfit / 1.3, meaning, ", ".join(keys)))  # a named one is likelier
     misfit, meaning, remedy = min(suspects)
     if misfit > min(0.15, 0.4 * as_given) or (as_given == np.inf and misfit > 0.05):

@@ -186,9 +186,7 @@ class KernelProfile(Profile):
             length *= 1 if self.length else np.sqrt(m)
             gram = kernel_derivatives(shape, centres / length, centres / length)[0]
             sizes, axes = np.linalg.eigh(gram)
-            kept = (
-                sizes > 1e-10 * sizes[-1]
-            )  # smaller ones would make predictions rough with rounding
+            kept = sizes > 1e-10 * sizes[-1]  # smaller ones would roughen predictions by rounding
             whitening = axes[:, kept] / np.sqrt(sizes[kept])
             value, slope, _ = kernel_derivatives(shape, points / length, centres / length)
             gradients = (slope[:count, None] * (centres.T - z[..., None]) / length**2) @ whitening

@@ -55,10 +55,9 @@ def find_model(name: str) -> tuple["Surrogate", "RunFolder | None"]:
 
     path = Path(name)
     if path.suffix.lower() == ".npz":
-        home = path.resolve().parent.parent
-        return load(path), RunFolder(home) if (
-            home / "run.json"
-        ).exists() and path.resolve().parent.name == "models" else None
+        models = path.resolve().parent
+        in_run = models.name == "models" and (models.parent / "run.json").exists()
+        return load(path), RunFolder(models.parent) if in_run else None
     folder = find_folder(name)
     if not (best := folder.read("metrics.json").get("best")):
         raise ValueError(f"{folder.path} has no trained model. Use `gradfold train` first.")

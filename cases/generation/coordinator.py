@@ -223,8 +223,8 @@ def _spawn(job: Job, ranks: int, log: Path) -> None:
         raise ValueError(
             reason
             or f"a rank ended abruptly (status {child.returncode}), perhaps for lack of memory. "
-            "What "
-            f"was solved is kept; run the same command to carry on.\n{''.join(last_words)}".rstrip()
+            "What was solved is kept; run the same command to carry on.\n"
+            f"{''.join(last_words)}".rstrip()
         )
 
 

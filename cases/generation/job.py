@@ -12,9 +12,7 @@ from typing import NamedTuple
 from ..folder import file_lock
 
 GIVE_UP_AFTER = 8  # failures, with no solve yet that succeeded
-ERROR_MARK = (
-    "gradfold-error: "  # starts the line in which a rank tells its coordinator why it ended
-)
+ERROR_MARK = "gradfold-error: "  # starts the line in which a rank tells why it ended
 _COUNTS = struct.Struct("<qqq")
 
 

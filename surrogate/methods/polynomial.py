@@ -53,9 +53,8 @@ class Eigen(TwoStep):
         basis, problem = aligned(terms, data.x, data.jac, marginals)
         m, inputs = self.n_features, data.x.shape[1]
         starts = [problem.eigenfeatures(m, self.formulation)]
-        if (
-            self.iterations and m > 1
-        ):  # greedy features can lie by a false minimum; so can linear ones
+        # Greedy features can lie by a false minimum; so can linear ones.
+        if self.iterations and m > 1:
             linear = problem.terms(np.arange(inputs)).eigenfeatures(m)
             starts.append(np.pad(linear, [(0, len(terms) - inputs), (0, 0)]))
         best = min((problem.refine(start, self.iterations) for start in starts), key=problem.loss)

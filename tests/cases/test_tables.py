@@ -72,6 +72,22 @@ def test_an_empty_gradient_is_a_missing_one():
     assert np.isnan(loaded(CLEAN.replace("0.002", ""))).sum() == 1
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_an_input_without_a_gradient_column_is_not_dropped(seed):
+    a, b, c = np.random.default_rng(seed).uniform(size=(3, 40))
+    y = np.sin(a + b) + 0.2 * c**2
+
+    def table(extra):
+        rows = np.column_stack([a, b, extra, y, np.cos(a + b), np.cos(a + b)])
+        return "a,b,c,y,dy/da,dy/db\n" + "\n".join(",".join(map(str, row)) for row in rows)
+
+    with pytest.raises(ValueError, match=r"'c' has no gradient column.*--inputs a,b,c"):
+        loaded(table(c))
+    assert loaded(table(c), 'inputs = ["a", "b", "c"]').shape == (40, 7)
+    for other in (np.arange(40), y**2, a * b, np.ones(40)):
+        assert loaded(table(other)).shape == (40, 5)
+
+
 def test_declared_columns_and_conventions():
     options = (
         'inputs = ["x*"]\noutputs = ["y"]\ngradients = ["g*"]\nconvention = "log-inputs"\n'
