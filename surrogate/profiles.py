@@ -22,6 +22,8 @@ from .settings import Context, Settings, Trained
 
 FOLDS = 5
 PROBED = 4000
+# The folds' scatter is a quarter of a fit's variance (the jackknife), and hides a like bias.
+DOUBT = 2 * (FOLDS - 1)
 
 
 class ProfileData(NamedTuple):
@@ -104,7 +106,7 @@ def _least_squares(
             doubt = probes @ (coefficients[:, 1:] - coefficients[:, :1])
             misses = np.sqrt(
                 np.mean((held_out - data.y) ** 2, (1, 2))
-                + np.mean(doubt**2, (1, 2, 3)) * len(probes) / PROBED
+                + DOUBT * np.mean(doubt**2, (1, 2, 3)) * len(probes) / PROBED
             )
             # A later, richer model has to earn its place.
             if best is None or misses.min() < 0.98 * best.error:
@@ -132,9 +134,10 @@ class PolynomialProfile(Profile):
         for margin in (0.03, 0.1, 0.2, 0.35, 0.6):
             beyond = middle + (1 + 2 * margin) * (data.z - middle)
             curved = folds.widened(margin)(beyond)
-            if np.median(rms(curved[1:] - curved[0], (1, 2))) > 0.3 * rms(
-                curved[0] - trusted(beyond)[0]
-            ):
+            scatter, gain = curved[1:] - curved[0], rms(curved[0] - trusted(beyond)[0])
+            # Folds can agree in proportion while they all run away.
+            runs_away = (np.abs(scatter) > 0.3 * data.y.std(axis=0)).any()
+            if runs_away or np.median(rms(scatter, (1, 2))) > 0.3 * gain:
                 break
             trusted = folds.widened(margin)
         return member(trusted, 0), best.held_out

@@ -147,3 +147,17 @@ def test_profiles_gain_from_gradients_and_stay_tame_outside(kind):
     ]
     assert misses[0] < 0.5 * misses[1]
     assert np.abs(with_slopes.predict(outside)).max() < 20  # straight on at slope 5 reaches 11
+
+
+@pytest.mark.parametrize("kind", [gs.KernelProfile, gs.PolynomialProfile])
+def test_profiles_do_not_run_away_where_features_are_rare(kind):
+    """Noise in a thin tail invites high degrees, and new points lie beyond that tail."""
+    law = gs.Normal()
+    far = np.linspace(-5, 5, 101)[:, None]
+    for seed in range(20):
+        x = law.sample(300, seed, "random")
+        noise = np.random.default_rng(seed).normal(size=(2, *x.shape))
+        y = np.exp(0.4 * x + 0.01 * np.exp(x) * noise[0])
+        data = gs.Samples(x, y, (0.4 * y * (1 + 0.3 * noise[1]))[:, None])
+        model = gs.fit(data, gs.ActiveSubspace(profile=kind(), validation=0), inputs=law)
+        assert np.abs(model.predict(far) - np.exp(0.4 * far)).max() < 15
