@@ -1,6 +1,7 @@
 """Each speed target, beside its baseline in the same run. Run it on an idle machine."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from common import (
@@ -66,33 +67,37 @@ def solves():
 
 
 def ranks():
-    header("generation", "1 rank (s)", "2 ranks (s)", "ratio")
+    """Two separate jobs side by side show what the machine's two cores can give."""
+    header("20,000 solves at 192², start-up included", "time (s)", "solves a second", "ratio")
     with tempfile.TemporaryDirectory() as folder:
-        text = (
-            locate("thermal-block")
-            .read_text()
-            .replace("block = 12", "block = 48")
-            .replace("10000", "11000")
-        )
-        case = write_case(folder, text)
+        text = locate("thermal-block").read_text().replace("block = 12", "block = 48")
+        case, count = write_case(folder, text.replace("10000", "19500")), 20_000
         gradfold("check", "thermal-block")  # compiles the forms
-        one, two = (
-            timed(gradfold, "generate", case, "-n", n, "--out", f"{folder}/{n}")[1] for n in (1, 2)
-        )
-    row("11,500 solves at 192², start-up included", one, two, one / two)
+
+        def generate(ranks, jobs):
+            def job(i):
+                gradfold("generate", case, "-n", ranks, "--out", f"{folder}/{ranks}-{jobs}-{i}")
+
+            with ThreadPoolExecutor(jobs) as pool:
+                list(pool.map(job, range(jobs)))
+
+        rates = []
+        for name, ranks, jobs in (("1 rank", 1, 1), ("2 ranks", 2, 1), ("2 separate jobs", 1, 2)):
+            seconds = timed(generate, ranks, jobs)[1]
+            rates.append(jobs * count / seconds)
+            row(name, seconds, rates[-1], rates[-1] / rates[0])
 
 
 def training():
-    header("d = 16, n = 500, mean of 5 training sets", "RL2 %", "time (s)", "ratio")
+    header("d = 16, n = 500, mean of 10 training sets", "RL2 %", "time (s)", "ratio")
     case = bundled("thermal-block-paper")
     test, results = case.test(), {}
     gs.fit(case.train(20, 0), gs.CouplingFlow(steps=2))  # loads torch
     methods = {
         "coupling flow": gs.CouplingFlow(augment=4),
-        "coupling flow, validation = 0": gs.CouplingFlow(augment=4, validation=0),
         "default method": gs.Auto(),
     }
-    for samples in (case.train(500, seed) for seed in FRESH_SEEDS[:5]):
+    for samples in (case.train(500, seed) for seed in FRESH_SEEDS[:10]):
         predict, seconds = timed(fit_as_published, samples, case.law)
         results.setdefault("the paper's protocol in plain torch", []).append(
             (gs.errors(test.y, predict(test.x)).rl2[0], seconds)

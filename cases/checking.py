@@ -113,6 +113,10 @@ def check(case: Case, ranks: int) -> None:
         if reason
         else "A reduced basis can serve this case."
     )
+    if reason and case.states == "both":
+        raise ValueError(
+            "the case asks for a reduced basis, which cannot serve. Use another method."
+        )
     if wrong := [name for name, order in zip(names, orders, strict=True) if order < 1.5]:
         raise ValueError(
             f"the gradient of {', '.join(wrong)} fails the Taylor test: expected order 2. "

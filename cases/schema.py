@@ -196,11 +196,21 @@ class Case(Settings):
             raise ValueError(
                 'expected [inputs], such as k = { law = "uniform", low = 1, high = 2 }'
             )
+        for name in self.outputs.keys() & self.input_names:
+            raise ValueError(f"{name!r} names both an input and an output. Rename one")
         count, inputs = self.samples.train + self.samples.test, len(self.law)
         if self.sweep:
             count += self.sweep.repeats * sum(self.sweep.train or [self.samples.train])
         check_sizes(count, inputs)
         require_memory(8 * count * inputs, "this many samples", "Ask for fewer.")
+        for name, entry in (
+            self.surrogates.items() if not isinstance(self.problem, Manifold) else ()
+        ):
+            if (features := getattr(entry.settings, "n_features", 1)) > inputs:
+                raise ValueError(
+                    f"surrogates.{name}.n_features is {features}, expected at most the {inputs} "
+                    "inputs"
+                )
         if isinstance(self.problem, ThermalBlock):
             columns, rows = self.problem.blocks
             if inputs != columns * rows:

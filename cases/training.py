@@ -18,7 +18,7 @@ from gradfold.surrogate.methods.reduced import ReducedBasis
 from .console import say
 from .folder import RunFolder
 from .generation.coordinator import gather, prepare
-from .identity import digest, identity_of
+from .identity import digest, identity_of_table
 from .importing import imported
 from .journal import WITH_ADJOINTS, Ledger
 from .plan import failures, stored_plan
@@ -46,7 +46,7 @@ class Study:
     ) -> "Study":
         if case.data:
             train, test, law = imported(case)
-            folder.adopt(identity_of(case), restart)
+            folder.adopt(identity_of_table(train), restart)
             train.save(folder / "train.npz")
             if test:
                 test.save(folder / "test.npz")
@@ -99,7 +99,7 @@ class Study:
     def entries(self) -> dict[str, Entry]:
         """The case's; or else the default method, with a reduced basis if one can serve."""
         if self.case.surrogates:
-            return self.case.surrogates
+            return dict(self.case.surrogates)
         entries = {"auto": Entry(settings=Auto())}
         if self.case.states == "if-reducible":
             (first,) = self.ledger.lookup(self.train.x[:1])
@@ -111,6 +111,13 @@ class Study:
                     f"{self.ledger.declined or 'it needs the stored states, and dolfinx'}."
                 )
         return entries
+
+    def keep_earlier_entries(self) -> None:
+        """Adds the folder's other surrogates, as far as they were fitted on the same data."""
+        for name, result in self.folder.read("metrics.json").get("surrogates", {}).items():
+            entry = Entry.model_validate(result["entry"])
+            if result["key"] == self.key(entry, [self.train]):
+                self.entries.setdefault(name, entry)
 
     def fit(self, entry: Entry, datasets: Sequence[Samples]) -> list[Surrogate]:
         method, seed = entry.settings, self.case.seed
@@ -210,6 +217,7 @@ def train(study: Study) -> dict[str, Any]:
             folder.write("metrics.json", metrics | {"surrogates": earlier | results})
             model.save(folder.model(name))
         results[name] = result | {
+            "entry": entry.model_dump(mode="json"),
             "uses_equations": entry.reduces,
             "notes": [*model.notes],
             "outputs": study.scores(model),

@@ -9,6 +9,10 @@ from pydantic_core import ErrorDetails
 from gradfold.pde.errors import unknown
 
 Models = list[type[BaseModel]]
+_TABLES = {
+    "inputs": 'Give a law, such as { law = "uniform", low = 1, high = 2 }.',
+    "surrogates": "Each surrogate has a name and its own section, such as [surrogates.best].",
+}
 
 
 def explain(error: ValidationError, schema: type[BaseModel], document: dict[str, Any]) -> str:
@@ -51,6 +55,10 @@ def _line(detail: ErrorDetails, schema: type[BaseModel], document: Any) -> tuple
             text = f"the key {tag!r} is missing. Add it."
         case "value_error":
             text = str(context["error"]).rstrip(".") + "."
+        case "model_type" | "model_attributes_type" | "dict_type":
+            text = f"got {detail['input']!r}, expected a table of keys. " + _TABLES.get(
+                keys[0] if keys else "", "Write it as { key = value }."
+            )
         case _:
             text = f"got {detail['input']!r}. {detail['msg'].replace('Input should', 'It should')}."
     return ".".join(keys), text

@@ -102,6 +102,11 @@ def _check(samples: Samples, method: Method, inputs: Law | None) -> None:
             f"have them (row {missing} has NaN). The default method trains without."
         )
     if inputs is not None:
+        if not isinstance(inputs, Law):
+            raise ValueError(
+                f"inputs is a {type(inputs).__name__}, expected a law such as Uniform(lows, "
+                "highs). Independent([...]) joins several."
+            )
         if len(inputs) != samples.x.shape[1]:
             raise ValueError(
                 f"inputs declares {len(inputs)} laws, and x has {samples.x.shape[1]} columns."

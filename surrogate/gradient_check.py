@@ -29,6 +29,7 @@ _MEANINGS: dict[Convention, str] = {
 }
 FEWEST_PAIRS = 12
 MOST_ROWS = 2000
+MOST_SWAPPED, MOST_RESCALED = 50, 6  # inputs
 
 
 def in_raw_units(samples: Samples, convention: Convention, bounds: Array | None = None) -> Array:
@@ -57,6 +58,11 @@ def _neighbours(x: Array) -> tuple[Indices, Indices]:
     squares[squares < 1e-9] = np.inf
     pairs = np.unique(np.sort([np.arange(len(x)), squares.argmin(axis=1)], axis=0), axis=1)
     return pairs[0], pairs[1]
+
+
+def _luck(pairs: int) -> float:
+    """Few pairs can agree by chance, so their misfit counts this much more."""
+    return 1 + 20 / pairs
 
 
 def _judged_rows(data: Samples) -> Indices:
@@ -94,11 +100,16 @@ def check_gradients(samples: Samples) -> None:
     for output, name in enumerate(samples.output_names):
         data = samples.outputs([output])
         data = data[_judged_rows(data)]
-        if len(data) >= FEWEST_PAIRS and (fault := _diagnosis(data, samples.span)):
-            raise ValueError(f"the gradients of {name!r} disagree with its values: {fault}")
+        if len(data) >= FEWEST_PAIRS and (
+            fault := _wrong_convention(data, samples.span) or _wrong_columns(data)
+        ):
+            raise ValueError(
+                f"the gradients of {name!r} disagree with its values: {fault} To train on them as "
+                "they are, set check_gradients = false."
+            )
 
 
-def _diagnosis(data: Samples, span: Array) -> str | None:
+def _wrong_convention(data: Samples, span: Array) -> str | None:
     first, second = _neighbours(data.x)
     step, rise = data.x[second] - data.x[first], (data.y[second] - data.y[first])[:, 0]
 
@@ -119,8 +130,7 @@ def _diagnosis(data: Samples, span: Array) -> str | None:
             )
             for s in (1, slope)
         ]
-        # Few pairs can agree by luck.
-        luck = 1 + 20 / len(actual)
+        luck = _luck(len(actual))
         return slope, luck * float(misfits[0]), luck * float(misfits[1])
 
     slope, as_given, rescaled = agreement(data.jac)
@@ -147,6 +157,44 @@ def _diagnosis(data: Samples, span: Array) -> str | None:
         return None
     return (
         f"between near neighbours, Δy is {slope:.3g} times what they predict, expected about 1. "
-        f"They seem to be {meaning}. If so, declare it under [data], or as options: {remedy}. "
-        "To train on them as they are, set check_gradients = false."
+        f"They seem to be {meaning}. If so, declare it under [data], or as options: {remedy}."
     )
+
+
+def _wrong_columns(data: Samples) -> str | None:
+    """Looks for a few derivatives that are in other units, or for two that have changed places."""
+    first, second = _neighbours(data.x)
+    step, names = data.x[second] - data.x[first], data.input_names
+    slopes, bends = ((data.jac[second, 0] + s * data.jac[first, 0]) / 2 for s in (1, -1))
+    rise = (data.y[second] - data.y[first])[:, 0]
+    misfit, bends = rise - np.sum(slopes * step, axis=1), bends * step
+    if len(rise) < FEWEST_PAIRS or np.median(np.abs(misfit)) < 0.02 * np.median(np.abs(rise)):
+        return None
+
+    def mends(left: Array, *rivals: Array) -> bool:
+        typical = _luck(len(left)) * np.median(np.abs(left))
+        return all(typical < 0.35 * np.median(np.abs(rival)) for rival in (misfit, *rivals))
+
+    # Swapping columns i and j takes (sᵢ − sⱼ)(Δxᵢ − Δxⱼ) from the prediction.
+    for i in range(len(names) - 1 if len(names) <= MOST_SWAPPED else 0):
+        swaps = misfit[:, None] + (slopes[:, [i]] - slopes) * (step[:, [i]] - step)
+        if mends(swaps[:, j := np.median(np.abs(swaps), axis=0).argmin()], rise):
+            return f"those by {names[i]!r} and by {names[j]!r} seem to have changed places."
+
+    shares, chosen, left = slopes * step, list[int](), misfit
+    for _ in range(min(len(names), len(rise) // FEWEST_PAIRS + 1, MOST_RESCALED)):
+        chosen.append(int(np.argmax(np.abs(left @ shares) / (rms(shares, 0) + 1e-300))))
+        factors = 1 + np.linalg.lstsq(shares[:, chosen], misfit)[0]
+        left = misfit - shares[:, chosen] @ (factors - 1)
+        wrong = {i: f for i, f in zip(chosen, factors, strict=True) if not 0.4 < f < 2.5}
+        # A derivative that oscillates between neighbours also gets a factor near 0. But it is
+        # neither smooth nor of any use at that factor.
+        clear = all(
+            _luck(len(rise)) * rms(bends[:, i]) < 0.5 * rms(shares[:, i])
+            or mends(left, left + f * shares[:, i])
+            for i, f in wrong.items()
+        )
+        if wrong and clear and mends(left, rise):
+            found = ", and ".join(f"by {names[i]!r} times {f:.3g}" for i, f in wrong.items())
+            return f"they agree if you multiply the derivative {found}. Check the units."
+    return None

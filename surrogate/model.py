@@ -27,6 +27,7 @@ Extra = TypeVar("Extra", bound=Stored)
 CHUNK_ROWS = 256  # keeps a chunk's intermediate arrays in cache
 GPU_CHUNK_ROWS = 16_384
 THREADS_FROM = 8192
+DATA_MARGIN = 0.5  # of the range: room for the tails of a normal law
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,10 +111,25 @@ class Surrogate(Stored):
         def half_width(_: Map, part: Array) -> Array:
             if (bound := self.extra(ErrorBound)) and bound.rigorous:
                 return bound(part)
-            return self._judged.half_width(self.input_map(part), self.steepness(part), level)
+            half = self._judged.half_width(self.input_map(part), self.steepness(part), level)
+            return half + self._doubt_beyond_data(part)
 
         middle, half = evaluate(self.whole, rows), evaluate(self.whole, rows, half_width)
         return middle - half, middle + half
+
+    def _doubt_beyond_data(self, x: Array) -> Array:
+        """No residual says how the output goes on past the data. There, the model's own trend is
+        in doubt, and wholly so from half the data's range on.
+        """
+        doubt = np.zeros((len(x), len(self.output_names)))
+        # Declared inputs are covered by the calibration, up to their bounds.
+        inside = np.clip(x, *(self._limits or self.span))
+        reach = (np.abs(x - inside) / np.ptp(self.span, axis=0)).max(axis=1, keepdims=True)
+        if len(beyond := np.flatnonzero(reach)):
+            trend = np.abs(self.whole(x[beyond]) - self.whole(inside[beyond]))
+            trend += reach[beyond] * self._judged.spread  # a model may level off where u does not
+            doubt[beyond] = trend * np.minimum(reach[beyond] / DATA_MARGIN, 1.0) ** 2
+        return doubt
 
     def error_bound(self, x: ArrayLike, *, extrapolate: bool = False) -> Array:
         """Of a reduced basis: (n, outputs). `extra(ErrorBound).rigorous` says if it is proven."""
@@ -159,14 +175,14 @@ class Surrogate(Stored):
         return self._judged.rmse
 
     def input_index(self, name: str) -> int:
-        return _index(name, self.input_names, "input")
+        return index_of(name, self.input_names, "input")
 
     def output_index(self, name: str | None) -> int:
         """None stands for the only output."""
         return (
             0
             if name is None and len(self.output_names) == 1
-            else _index(name, self.output_names, "output")
+            else index_of(name, self.output_names, "output")
         )
 
     @property
@@ -195,11 +211,15 @@ class Surrogate(Stored):
     def _limits(self) -> tuple[Array, Array] | None:
         return widened_bounds(self.inputs) if self.inputs else None
 
-    def checked(self, x: ArrayLike, extrapolate: bool = False) -> Array:
+    def checked(self, x: ArrayLike, extrapolate: bool = False, near_data: bool = False) -> Array:
+        """`near_data` puts the training data's range, with a margin, in place of missing laws."""
         rows = _rows(x, "x", self.input_names)
+        advice = "Ask to extrapolate if you accept an unknown error."
         if self._limits and not extrapolate:
-            advice = "Ask to extrapolate if you accept an unknown error."
             require_inside(rows, self._limits, self.input_names, advice)
+        elif near_data and not extrapolate:
+            where = "far outside the training data's range"
+            require_inside(rows, self.span, self.input_names, advice, DATA_MARGIN, where)
         return rows
 
     def save(self, path: PathLike) -> None:
@@ -221,17 +241,25 @@ def widened_bounds(law: Law) -> tuple[Array, Array]:
     return low - slack, high + slack
 
 
-def require_inside(x: Array, bounds: tuple[Array, Array], names: Any, advice: str) -> None:
-    outside = (x < bounds[0]) | (x > bounds[1])
+def require_inside(
+    x: Array,
+    bounds: Any,
+    names: Any,
+    advice: str,
+    margin: float = 0.0,
+    where: str = "outside its declared range",
+) -> None:
+    slack = margin and margin * (bounds[1] - bounds[0])
+    outside = (x < bounds[0] - slack) | (x > bounds[1] + slack)
     if outside.any():
         row, column = np.argwhere(outside)[0]
         raise ValueError(
-            f"row {row}: {names[column]} is {x[row, column]:g}, outside its declared range "
+            f"row {row}: {names[column]} is {x[row, column]:g}, {where} "
             f"[{bounds[0][column]:.6g}, {bounds[1][column]:.6g}]. {advice}"
         )
 
 
-def _index(name: str | None, names: tuple[str, ...], what: str) -> int:
+def index_of(name: str | None, names: tuple[str, ...], what: str) -> int:
     if name in names:
         return names.index(name)
     if (folded := str(name).casefold()) in (known := [each.casefold() for each in names]):

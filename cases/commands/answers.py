@@ -13,11 +13,10 @@ from .options import (
     OutFile,
     Seed,
     assignments,
-    emit,
     find_model,
     number,
-    refuse_to_overwrite,
 )
+from .results import check_table_place, emit
 
 if TYPE_CHECKING:
     from gradfold.surrogate import Surrogate
@@ -127,19 +126,24 @@ def uncertainty(
 def _limits(
     model: "Surrogate", conditions: Sequence[str] | None
 ) -> tuple[dict[str, "Range"], dict[str, "Range"]]:
-    """Those on inputs, and those on outputs."""
+    """Those on inputs, and those on outputs. Several on one name all hold."""
+    from gradfold.surrogate.model import index_of
+
+    names = (*model.output_names, *model.input_names)
     limits: dict[str, Range] = {}
     for text in conditions or ():
         match = re.fullmatch(r"(.+?)\s*(<=?|>=?|==?)([^<>=]*)", text)
         value = number(match[3] if match else "", f"--where {text}", "NAME<=NUMBER")
         assert match is not None
-        low, high = limits.get(match[1], (None, None))
-        limits[match[1]] = (low if "<" in match[2] else value, high if ">" in match[2] else value)
-    inputs = {name.casefold() for name in model.input_names}
-    on_inputs = {
-        n: r for n, r in limits.items() if n.casefold() in inputs and n not in model.output_names
-    }
-    return on_inputs, {name: limit for name, limit in limits.items() if name not in on_inputs}
+        name = names[index_of(match[1], names, "name")]
+        low, high = limits.get(name, (None, None))
+        if "<" not in match[2]:
+            low = value if low is None else max(low, value)
+        if ">" not in match[2]:
+            high = value if high is None else min(high, value)
+        limits[name] = low, high
+    on_outputs = {name: limits.pop(name) for name in model.output_names if name in limits}
+    return limits, on_outputs
 
 
 def _show(model: "Surrogate", found: "Optimum", case: str | None, std: Any = None) -> None:
@@ -241,8 +245,8 @@ def suggest(
     """Write the points at which more solves would help most, for an outside solver."""
     from gradfold.surrogate import suggest
 
-    refuse_to_overwrite(out, model)
-    surrogate, _ = find_model(model)
+    surrogate, folder = find_model(model)
+    check_table_place(out, surrogate.input_names, folder)
     emit(surrogate.input_names, suggest(surrogate, count, seed=seed), out)
     for line in surrogate.verdict[:10]:
         aside(line)

@@ -11,7 +11,8 @@ from gradfold.pde.errors import unknown
 
 from ..console import say, show_table
 from ..loading import BUNDLED, bundled_cases, locate, read_case
-from .options import CaseName, Ranks, assignments, refuse_to_overwrite
+from .options import CaseName, Ranks, assignments
+from .results import check_place
 
 # A working case for each kind of problem.
 TEMPLATES = {"heat": "fin", "elasticity": "cantilever", "python": "advection"}
@@ -67,7 +68,7 @@ def mesh(
 
     from ..drawing import draw_groups
 
-    refuse_to_overwrite(out, file)
+    check_place(out, ".png")
     data = read_mesh(file)
 
     def extent(points: Array) -> str:

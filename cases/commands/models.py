@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..console import aside, say
-from .options import Device, ModelName, OutFile, emit, find_model, refuse_to_overwrite
+from .options import Device, ModelName, OutFile, find_model
+from .results import check_place, check_table_place, emit
 
 if TYPE_CHECKING:
     from gradfold.surrogate import Surrogate
     from gradfold.surrogate.arrays import Array
+
+    from ..folder import RunFolder
 
 MOST_FIELDS = 1000
 
@@ -29,7 +32,7 @@ def predict(
         bool, Option("--field", help="Write each whole solution as .vtu, for ParaView.")
     ] = False,
     extrapolate: Annotated[
-        bool, Option("--extrapolate", help="Accept points outside the declared inputs.")
+        bool, Option("--extrapolate", help="Accept points outside the inputs' ranges.")
     ] = False,
     decimal: Annotated[
         str | None, Option(help="The decimal mark, where the file leaves it open.")
@@ -39,13 +42,13 @@ def predict(
     """Predict for a table of inputs, whose columns are matched by name."""
     import numpy as np
 
-    refuse_to_overwrite(out, model, table)
-    surrogate, _ = find_model(model)
+    surrogate, folder = find_model(model)
     x = _inputs(surrogate, table, decimal, extrapolate)
     if field:
-        _write_fields(surrogate, x, out or Path(f"{table.stem}.vtu"))
+        _write_fields(surrogate, x, out or Path(f"{table.stem}.vtu"), folder)
         return
     inputs, outputs = surrogate.input_names, surrogate.output_names
+    check_table_place(out, [*inputs, *outputs], folder, table, more_columns=True)
     header, columns = (
         [*inputs, *outputs],
         [x, surrogate.predict(x, extrapolate=True, device=device)],
@@ -79,7 +82,7 @@ def _inputs(model: "Surrogate", table: Path, decimal: str | None, extrapolate: b
         given = read_table(table, decimal)
     x = given.matching(model.input_names)
     try:
-        return model.checked(x, extrapolate)
+        return model.checked(x, extrapolate, near_data=True)
     except ValueError as error:
         row, _, fault = str(error).removeprefix("row ").partition(": ")
         advice = fault.replace("Ask to extrapolate", "Add --extrapolate")
@@ -88,7 +91,7 @@ def _inputs(model: "Surrogate", table: Path, decimal: str | None, extrapolate: b
         ) from None
 
 
-def _write_fields(model: "Surrogate", x: "Array", out: Path) -> None:
+def _write_fields(model: "Surrogate", x: "Array", out: Path, folder: "RunFolder | None") -> None:
     from gradfold.surrogate import FieldModel
 
     from ..drawing import write_vtu
@@ -103,6 +106,7 @@ def _write_fields(model: "Surrogate", x: "Array", out: Path) -> None:
         assert field is not None
         # ParaView opens numbered files as one series.
         path = stem.with_name(stem.name + (f"-{i + 1:04}" if len(x) > 1 else "") + ".vtu")
+        check_place(path, ".vtu", folder)
         write_vtu(path, field.points, field.cell_type, field.cells, {field.name: values}, {})
         say(f"Wrote {path} (expected error {field.expected_error:.2g} %)")
 
@@ -114,6 +118,7 @@ def export(
     """Write a model's values and gradients as ONNX."""
     from gradfold.surrogate.export.onnx_graph import to_onnx
 
-    refuse_to_overwrite(out, model)
-    to_onnx(find_model(model)[0], out)
+    surrogate, folder = find_model(model)
+    check_place(out, ".onnx", folder)
+    to_onnx(surrogate, out)
     say(f"Wrote {out}")

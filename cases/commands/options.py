@@ -1,6 +1,5 @@
 """Arguments that several commands share."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,6 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from gradfold.surrogate import Surrogate
-    from gradfold.surrogate.arrays import Array
 
     from ..folder import RunFolder
 
@@ -32,12 +30,16 @@ Restart = Annotated[
 ]
 
 
+def _is_run(name: str | Path) -> bool:
+    return Path(name, "run.json").exists()
+
+
 def find_folder(name: str, out: Path | None = None) -> "RunFolder":
     """A run folder, given itself or by its case or table."""
     from ..folder import RunFolder
     from ..loading import locate
 
-    if out is None and (Path(name) / "run.json").exists():
+    if out is None and _is_run(name):
         return RunFolder(Path(name))
     folder = RunFolder(out) if out else RunFolder.of(locate(name), None)
     if not (folder / "run.json").exists():
@@ -45,6 +47,19 @@ def find_folder(name: str, out: Path | None = None) -> "RunFolder":
             f"{folder.path} holds no run. Use `gradfold run` first, or name the run's folder."
         )
     return folder
+
+
+def why_stale(folder: "RunFolder", name: str) -> str | None:
+    """A case's name stands for its present text. A folder's name stands for what it holds."""
+    from ..loading import locate
+    from ..sources import changed_since_training
+
+    if _is_run(name) or not (changed := changed_since_training(folder, locate(name))):
+        return None
+    return (
+        f"{changed} is not what the models in {folder.path} were trained from. Run or train it "
+        f"again; or name {folder.path}, to use them as they are."
+    )
 
 
 def find_model(name: str) -> tuple["Surrogate", "RunFolder | None"]:
@@ -56,11 +71,13 @@ def find_model(name: str) -> tuple["Surrogate", "RunFolder | None"]:
     path = Path(name)
     if path.suffix.lower() == ".npz":
         models = path.resolve().parent
-        in_run = models.name == "models" and (models.parent / "run.json").exists()
+        in_run = models.name == "models" and _is_run(models.parent)
         return load(path), RunFolder(models.parent) if in_run else None
     folder = find_folder(name)
     if not (best := folder.read("metrics.json").get("best")):
         raise ValueError(f"{folder.path} has no trained model. Use `gradfold train` first.")
+    if staleness := why_stale(folder, name):
+        raise ValueError(staleness)
     return load(folder.model(best)), folder
 
 
@@ -69,6 +86,8 @@ def assignments(given: Sequence[str] | None, option: str) -> dict[str, float]:
     found = {}
     for text in given or ():
         name, _, value = text.rpartition("=")
+        if name.strip() in found:
+            raise ValueError(f"{option} names {name.strip()} twice, expected one value for each.")
         found[name.strip()] = number(
             value if name else text + "=?", f"{option} {text}", "NAME=NUMBER"
         )
@@ -82,23 +101,3 @@ def number(text: str, whole: str, form: str) -> float:
     except ValueError:
         pass
     raise ValueError(f"got {whole!r}, expected the form {form}, with a decimal point.")
-
-
-def emit(header: Sequence[str], values: "Array", out: Path | None) -> None:
-    from gradfold.surrogate.archive import replacing, write_arrays
-
-    from ..tables import write_table
-
-    if out is None:
-        write_table(sys.stdout.buffer, header, values)
-    elif out.suffix.lower() == ".npz":
-        write_arrays(out, {"columns": [*header], "values": values})
-    else:
-        with replacing(out) as file:
-            write_table(file, header, values)
-
-
-def refuse_to_overwrite(out: Path | None, *sources: str | Path) -> None:
-    for source in map(Path, sources):
-        if out and out.exists() and source.exists() and out.samefile(source):
-            raise ValueError(f"--out is {out}, which this command reads. Name another file.")

@@ -13,7 +13,7 @@ from typer import Argument, Exit, Option
 from ..console import cell, say, show_table
 from ..generation import launcher
 from ..loading import BUNDLED, locate, parse_case, read_case
-from .options import CaseName, Device, Folder, Ranks, Restart, find_folder, number
+from .options import CaseName, Device, Folder, Ranks, Restart, find_folder, number, why_stale
 
 if TYPE_CHECKING:
     from ..folder import RunFolder
@@ -45,13 +45,9 @@ def run(
     from ..training import Study
 
     path, settings, folder = _opened(case, out)
-    target = (
-        None
-        if until is None
-        else number(
-            until.removesuffix("%") if until.endswith("%") else "", f"--until {until}", "1%"
-        )
-    )
+    if until is not None and not until.endswith("%"):
+        raise ValueError(f"--until is {until}, expected a percentage with its sign, such as 1%.")
+    target = None if until is None else number(until[:-1], f"--until {until}", "0.5%")
     resources = _resources(ranks, ranks_per_solve, None, retry_failed)
     if target is not None and (settings.data or launcher.launched_ranks() > 1):
         raise ValueError(
@@ -207,6 +203,8 @@ def status(
     for name, result in folder.read("metrics.json").get("surrogates", {}).items():
         worst = max(scores["expected_rl2"] for scores in result["outputs"].values())
         say(f"Model {name} ({result['method']}): expected error {worst:.2g} %.")
+    if not out and (staleness := why_stale(folder, case)):
+        say(staleness)
 
 
 def reproduce(
@@ -292,13 +290,20 @@ def _generate(
 
 
 def _train(path: Path, case: "Case", folder: "RunFolder", device: str, restart: bool) -> None:
+    from ..identity import files_of
     from ..report.page import write_report
+    from ..sources import fingerprints
     from ..summary import summarise, sweep_table
     from ..sweep import learning_curve, sweep
     from ..training import Study, train
 
+    is_case, sources = path.suffix.lower() == ".toml", fingerprints(folder, [path, *files_of(case)])
     study = Study.open(case, folder, device, restart)
+    if not is_case:  # a table's methods are named one at a time
+        study.keep_earlier_entries()
     metrics = train(study)
+    metrics["sources"] = sources
+    folder.write("metrics.json", metrics)
     summarise(folder, metrics)
     metrics |= {"sweep": sweep(study) if case.sweep else [], "curve": []}
     if case.sweep:
@@ -307,7 +312,6 @@ def _train(path: Path, case: "Case", folder: "RunFolder", device: str, restart: 
         say("Measuring the error against the sample count, for the report.")
         metrics["curve"] = learning_curve(study, metrics)
     folder.write("metrics.json", metrics)
-    is_case = path.suffix.lower() == ".toml"
     arguments = (
         ["run", path.stem if path.parent == BUNDLED else path.name] if is_case else sys.argv[1:]
     )

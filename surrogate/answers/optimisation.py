@@ -1,6 +1,6 @@
 """The inputs that make an output least, or that explain measurements."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,12 @@ class Calibrated(Optimum):
     misfit: float  # root mean square, in standard deviations: well over 1 means no inputs fit
 
 
+def _range(name: str, limits: Range) -> Range:
+    if not isinstance(limits, Sized) or len(limits) != 2:
+        raise ValueError(f"got {limits!r} for {name}, expected (low, high); either may be None.")
+    return limits
+
+
 class _Search:
     """The model on the unit cube over the search's bounds, with outputs of unit spread."""
 
@@ -40,14 +46,18 @@ class _Search:
         low, high = np.where(
             np.isfinite(model.law.bounds).all(axis=0), model.law.bounds, model.span
         )
-        for name, (least, most) in (bounds or {}).items():
-            i = model.input_index(name)
+        for name, limits in (bounds or {}).items():
+            i, (least, most) = model.input_index(name), _range(name, limits)
             low[i], high[i] = low[i] if least is None else least, high[i] if most is None else most
             if low[i] > high[i]:
                 raise ValueError(
                     f"{name} is bounded from {low[i]:g} to {high[i]:g}; expected low ≤ high."
                 )
-        model.checked([low, high])
+        try:
+            model.checked([low, high], near_data=True)
+        except ValueError as error:
+            fault = str(error).partition(": ")[2].partition(" Ask to")[0]
+            raise ValueError(f"a bound on {fault} Search where the model was trained.") from None
         self.low, self.high, self.width = low, high, high - low
         self.candidates = Uniform(0, 1, len(low)).sample(4096, seed, "random")
         self.predictions = model.predict(self.point(self.candidates))
@@ -88,7 +98,9 @@ def optimise(
     # Each constraint is row · y ≥ floor.
     sides = [
         (sign * np.eye(len(goal))[i] / search.spread, sign * limit / search.spread[i])
-        for i, limits in ((model.output_index(n), r) for n, r in (constraints or {}).items())
+        for i, limits in (
+            (model.output_index(n), _range(n, r)) for n, r in (constraints or {}).items()
+        )
         for sign, limit in zip((1, -1), limits, strict=True)
         if limit is not None
     ]

@@ -43,6 +43,8 @@ def propagate(
         raise ValueError(
             f"got count {count} and levels {[*levels]}; expected 100 to 10⁸, and fractions."
         )
+    if not isinstance(limits or {}, Mapping):
+        raise ValueError(f'limits is {limits!r}, expected one for each output: {{"lift": 1.5}}.')
     limits = {
         model.output_names[model.output_index(name)]: value
         for name, value in (limits or {}).items()

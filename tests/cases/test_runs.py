@@ -59,6 +59,7 @@ def test_a_run_from_case_file_to_answers():
     assert_allclose(read_table(Path("y.csv")).matching(["u", "u_high", "du/dk_2"])[0], expected)
     write("points.csv", "k_1,k_2,k_3,k_4\n1,1,1,1\n1,1,1,4\n")
     assert "line 3 (data row 2): k_4 is 4" in cli("predict", "case.toml", "points.csv", fails=True)
+    write("points.csv", "k_1,k_2,k_3,k_4\n1,1,1,1\n")
     assert "which this command reads" in cli(
         "predict", "case.toml", "points.csv", "--out", "points.csv", fails=True
     )
@@ -73,6 +74,56 @@ def test_a_run_from_case_file_to_answers():
 
     shutil.rmtree("runs/case/samples")  # as when only the results are copied from a cluster
     assert "flow is up to date" in cli("train", "case.toml")
+
+    write("case.toml", BLOCK.replace("high = 3", "high = 9"))
+    assert "case.toml is not what the models" in cli("uncertainty", "case.toml", fails=True)
+    assert "case.toml is not what the models" in cli("status", "case.toml")
+    assert "expected error" in cli("uncertainty", "runs/case")
+
+
+@pytest.fixture
+def trained_table():
+    cli("init", "data")
+    cli("train", "data.csv", "--method", "eigen")
+
+
+@pytest.mark.usefixtures("trained_table")
+def test_a_result_replaces_only_an_earlier_result():
+    for _ in range(2):
+        cli("suggest", "runs/data", "--out", "next.csv")
+    for options in (["--gradients"], []):
+        cli("predict", "runs/data", "next.csv", "--out", "solved.csv", *options)
+    kept = {name: Path(name).read_bytes() for name in ("data.csv", "data.toml", "solved.csv")}
+    for command in (
+        "predict runs/data next.csv --out data.csv",
+        "predict runs/data next.csv --out runs/data/train.npz",
+        "suggest runs/data --out solved.csv",
+        "export runs/data --out data.toml",
+    ):
+        assert "Name another file" in cli(*command.split(), fails=True)
+    assert kept == {name: Path(name).read_bytes() for name in kept}
+
+
+@pytest.mark.usefixtures("trained_table")
+def test_a_tables_folder_gathers_its_methods_and_no_other_table():
+    assert "eigen is up to date" in cli("train", "data.csv", "--method", "active-subspace")
+    assert metrics("data")["best"] == "eigen"
+    cli("train", "data.csv", "--method", "active-subspace", "--train", 40)
+    assert [*metrics("data")["surrogates"]] == ["active-subspace"]
+    write("data.csv", Path("data.csv").read_text().replace("lift", "drag"))
+    assert "is not what the models" in cli("sensitivity", "data.csv", fails=True)
+    assert "changed: outputs" in cli("train", "data.csv", fails=True)
+
+
+@pytest.mark.usefixtures("trained_table")
+def test_questions_stay_near_the_data_and_keep_every_condition():
+    write("far.csv", "angle,camber,mach\n0.1,0.02,0.9\n")
+    assert "far outside the training" in cli("predict", "runs/data", "far.csv", fails=True)
+    best = ["optimise", "runs/data", "--maximise", "lift", "--where"]
+    assert "far outside the training" in cli(*best, "mach=0.95", fails=True)
+    assert re.search(r"mach +0\.3\n", cli(*best, "mach<=0.3", "--where", "Mach<=0.5"))
+    twice = ["--limit", "lift=1", "--limit", "lift=2"]
+    assert "names lift twice" in cli("uncertainty", "runs/data", *twice, fails=True)
 
 
 def test_until_adds_solves_up_to_its_budget():

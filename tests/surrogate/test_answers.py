@@ -134,6 +134,10 @@ CURVED = samples_of(
         (CURVED.x[:, None], 'convention = "log-inputs"'),
         (1 / CURVED.y[:, None], 'convention = "log-output"'),
         (np.array([20, 4, 1.45]), 'convention = "normalised"'),
+        (np.array([180 / np.pi, 1, 1]), r"by 'x1' times 0\.01[678]"),
+        (np.array([1, 1, 1e-3]), r"by 'x3' times (9\d\d|1(\.0\d)?e\+03)"),
+        (np.array([1, -1, 1]), "by 'x2' times -"),
+        (CURVED.jac[..., [0, 2, 1]] / CURVED.jac, "'x2' and by 'x3' seem to have changed places"),
     ],
 )
 def test_wrong_gradients_are_diagnosed(factor, diagnosis):
@@ -157,3 +161,12 @@ def test_sparse_oscillating_or_noisy_data_raise_no_alarm(inputs, count, frequenc
     )
     noisy = data.y + noise * data.y.std() * np.random.default_rng(seed).normal(size=data.y.shape)
     assert gs.check_gradients(gs.Samples(data.x, noisy, data.jac)) is None
+
+
+@given(st.integers(12, 200), st.floats(1, 300), st.floats(0.01, 1), st.integers(0, 99))
+def test_a_ripple_along_one_input_raises_no_alarm(count, frequency, height, seed):
+    def rippled(x):
+        return x[:, 0] + height * np.sin(frequency * x[:, 1])
+
+    data = samples_of(rippled, gs.Uniform(-1, 1, dim=2), count, seed, "random")
+    assert gs.check_gradients(data) is None

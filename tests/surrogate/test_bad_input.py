@@ -57,6 +57,25 @@ def test_points_outside_the_inputs_need_consent():
     assert np.allclose(model.predict(many)[-5:], model.predict(many[-5:]))
 
 
+def test_intervals_past_the_data_cover_a_turn_that_no_sample_shows():
+    def turning(x):
+        return x[:, 0] + np.exp(8 * (x[:, 1] - 2.9))
+
+    model, far = gs.fit(samples_of(turning, LAW, 30), METHOD), np.array([[1.5, 2.7]])
+    low, high = model.interval(far)
+    assert low < turning(far) < high and np.ptp(model.interval([1.5, 1.5])) < 0.01
+
+
+def test_arguments_of_the_wrong_form_are_named():
+    model = gs.fit(DATA, METHOD)
+    with pytest.raises(ValueError, match="Independent"):
+        gs.fit(DATA, METHOD, inputs=[LAW])
+    with pytest.raises(ValueError, match="one for each output"):
+        gs.propagate(model, 1.5)
+    with pytest.raises(ValueError, match=r"expected \(low, high\)"):
+        gs.optimise(model, bounds={"x1": 1.5})
+
+
 def test_a_missing_gpu_is_named():
     with pytest.raises(ValueError, match="device is 'tpu'"):
         gs.fit(DATA, METHOD, device="tpu")

@@ -1,0 +1,30 @@
+"""The user's files that a run's models were made from."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from .folder import RunFolder
+
+
+def file_digest(path: str | Path) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def fingerprints(folder: RunFolder, paths: Iterable[Path]) -> dict[str, str]:
+    """By their paths from the folder, so that they and the folder can move together."""
+    return {os.path.relpath(p.resolve(), folder.path.resolve()): file_digest(p) for p in paths}
+
+
+def sources_of(folder: RunFolder) -> dict[Path, str]:
+    recorded = folder.read("metrics.json").get("sources", {})
+    return {(folder / name).resolve(): digest for name, digest in recorded.items()}
+
+
+def changed_since_training(folder: RunFolder, case: Path) -> Path | None:
+    """The case or table, or a file that it names, if the models were made from another version."""
+    if (sources := sources_of(folder)) and file_digest(case) not in sources.values():
+        return case
+    return next((p for p, old in sources.items() if p.is_file() and file_digest(p) != old), None)
