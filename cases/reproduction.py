@@ -55,7 +55,8 @@ class _Bench:
             return Study.open(case, folder, self.device)
 
     def results(self, study: Study, count: int, settings: dict[str, Any]) -> dict[str, list[float]]:
-        say(f"{study.folder.path.name}, {count} samples: {settings}")
+        shown = ", ".join(f"{key} = {value}" for key, value in settings.items())
+        say(f"{study.folder.path.name}, {count} samples: {shown}")
         with study.folder.held():
             return repeated(
                 study, Entry.model_validate(settings), training_sets(study, count, self.repeats)

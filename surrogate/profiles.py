@@ -151,7 +151,8 @@ class PolynomialProfile(Profile):
             basis = Polynomial.orthonormal(
                 z, [(), *basis_terms("total-degree", m, degree)], margin=0
             )
-            values, blocks = basis.design(np.vstack([z, probes]))
+            # Curved a little past the data, where the probes then expose an unstable degree.
+            values, blocks = basis.widened(0.1).design(np.vstack([z, probes]))
             gradients = np.zeros((count, m, values.shape[1]))
             for variable, block in enumerate(blocks):
                 gradients[:, variable, block.terms] = block.slopes[:count]
