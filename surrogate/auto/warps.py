@@ -172,9 +172,13 @@ class Family:
 
 
 def _nearest(values: Array, poles: Array) -> Array:
-    """How near a pole may come: new points fall below the lowest by about the spacing there."""
+    """How near a pole may come: new points fall below the lowest by about the spacing there.
+
+    Where the declared range starts below the data, they fall as far as its end, at 0.
+    """
     lowest, next_lowest = np.array([np.unique(column)[:4][[0, -1]] for column in values.T]).T
-    clear = np.maximum(np.minimum(0.5 * (next_lowest - lowest), 0.02) - lowest, 1e-15)
+    clear = np.minimum(0.5 * (next_lowest - lowest), 0.02) - lowest
+    clear = np.maximum(clear, 0.25 * lowest + 1e-15)
     return np.asarray(np.where(poles < 0, np.minimum(clear, -0.5 * poles), clear))
 
 

@@ -91,3 +91,12 @@ def test_many_outputs_share_their_networks():
         return np.tanh(x @ np.random.default_rng(0).normal(size=(4, 6)) / 2)
 
     assert rl2(gs.fit(samples_of(formula, CUBE, 60), QUICK), formula, CUBE).max() < 3
+
+
+def test_no_pole_sits_on_an_end_of_the_range_that_the_data_never_neared():
+    from gradfold.surrogate.auto.warps import Family
+
+    data = samples_of(lambda x: np.log(x[:, 0]), gs.Uniform(0.05, 1), 20)
+    family = Family(data, "none", (np.full(1, np.nan), np.full(1, np.nan)))
+    sharpest_logarithm = family.coordinates(np.array([-36.0, 0.0])).inputs
+    assert sharpest_logarithm(np.zeros((1, 1))) > 3 * sharpest_logarithm(data.x).min()
