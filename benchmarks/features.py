@@ -187,7 +187,7 @@ def answers():
         questions = {
             "predict": (
                 partial(model.predict, points.x, extrapolate=True),
-                ["points.csv", "--out", "y.csv"],
+                ["points.csv", "--out", f"y{inputs}.csv"],
             ),
             "sensitivity": (partial(gs.sobol_indices, model), []),
             "uncertainty": (partial(gs.propagate, model, {"y": 1}), ["--limit", "y=1"]),
