@@ -69,6 +69,7 @@ def emit(header: Sequence[str], values: "Array", out: Path | None) -> None:
 
     if out is None:
         write_table(sys.stdout.buffer, header, values)
+        sys.stdout.flush()  # before any remark on standard error
     elif out.suffix.lower() == ".npz":
         write_arrays(out, {"columns": [*header], "values": values})
     else:

@@ -1,9 +1,10 @@
+import tomllib
 from pathlib import Path
 
 import pytest
 from support import case_of, cli, write
 
-from gradfold.cases.loading import bundled_cases, read_case
+from gradfold.cases.loading import BUNDLED, bundled_cases, parse_case, read_case
 
 GOOD = """
 [problem]
@@ -74,3 +75,11 @@ def test_check_catches_a_wrong_adjoint():
         Path("simulator.py").read_text().replace("3 * imaginary]", "2 * imaginary]")
     )
     assert "fails the Taylor test" in cli("check", "simulator.toml", fails=True)
+
+
+def test_an_output_cannot_take_an_inputs_name():
+    text = (BUNDLED / "fin.toml").read_text()
+    document = tomllib.loads(text)
+    document["outputs"][parse_case(document, BUNDLED).input_names[0]] = {"mean": "all"}
+    with pytest.raises(ValueError, match="both an input and an output"):
+        parse_case(document, BUNDLED)

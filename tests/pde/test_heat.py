@@ -92,7 +92,7 @@ def test_fast_flow_does_not_oscillate():
         boundaries = { x0.temperature = 0.0, x1.temperature = 1.0 }
     """
     assert (
-        np.abs(solved(problem, "a.point = [0.625, 0.5]\nb.point = [0.75, 0.5]", a=500.0)).max()
+        np.abs(solved(problem, "p.point = [0.625, 0.5]\nq.point = [0.75, 0.5]", a=500.0)).max()
         < 0.05
     )
 
@@ -133,7 +133,7 @@ def test_a_conductivity_that_turns_negative_fails():
         boundaries = { x0.temperature = "T", x1.temperature = 0.0 }
     """
     with pytest.raises(SolveError):
-        solved(problem, 'T.mean = "all"', T=50.0)
+        solved(problem, 'average.mean = "all"', T=50.0)
 
 
 def test_the_smooth_maximum_follows_units_and_nears_the_true_one():
