@@ -55,7 +55,8 @@ class PlainModel:
 
     def solve(self, x):
         books = self.books
-        states = [books.start(x)]
+        z, slopes = (x, None) if books.inputs.is_plain else books.inputs.first(x)
+        states = [books.start(z)]
         for step in range(books.steps):
             books.load(states[-1], states[-1], step)
             self.forward.solve()
@@ -80,4 +81,5 @@ class PlainModel:
                     seeds[i] = -fem.assemble_vector(self.history).array
                     if step == books.steps - 1:
                         seeds[i] += by_states[i, 1]
-        return values, books.finish(gradient, seeds)
+        jacobian = books.finish(gradient, seeds)
+        return values, jacobian if slopes is None else jacobian @ slopes

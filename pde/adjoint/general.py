@@ -1,6 +1,6 @@
 """The general path: assemble at every solve. Linear or not, steady or not, on any communicator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,7 @@ from .outputs.choice import make_gauges
 from .outputs.gauges import Linearisation
 from .parameters import Parameters
 from .stepping import stages_of
+from .tangents import Tangents
 from .timetable import Timetable
 
 ITERATIVE_FROM = 40_000  # unknowns, in 3D
@@ -75,8 +76,8 @@ class GeneralEquations:
             self.fixed[bc.dof_indices()[0]] = True
         self._timed = self._timed_dofs()
         timed_dofs = int(self._timed.sum())
-        if timed and self._boundary_placement is not None:
-            timed_dofs += self._boundary_placement[:, self.inputs.timed].count_nonzero()
+        if timed and self.boundary_placement is not None:
+            timed_dofs += self.boundary_placement[:, self.inputs.timed].count_nonzero()
         self.has_timed_boundary = bool(self.comm.allreduce(timed_dofs))
 
         large = space.mesh.topology.dim == 3 and shape[1] >= ITERATIVE_FROM
@@ -86,6 +87,7 @@ class GeneralEquations:
         gdim = space.mesh.geometry.dim
         nodal_vector = 1 < gdim == space.dofmap.index_map_bs and space.element.interpolation_ident
         self.may_need_rigid_modes = self.iterative and nodal_vector
+        self._tangents = Tangents(self)
 
     # The affine path needs none of the next four, so they are compiled on first use.
 
@@ -120,15 +122,19 @@ class GeneralEquations:
         centre = self.comm.allreduce(points.sum(axis=0)) / self.comm.allreduce(len(points))
         return np.asarray(points - centre)
 
-    def _turns_freely(self) -> bool:
+    def own_cells_matrix(self, forms: Iterable[fem.Form]) -> Any:
+        """The forms' sum over this rank's cells, as a scipy matrix. No condition is applied."""
         self._matrix.set_value(0.0)
-        fem.assemble_matrix(self._matrix, self.jacobian_form)
+        for form in forms:
+            fem.assemble_matrix(self._matrix, form)
         entries = (self._matrix.data, self._matrix.indices, self._matrix.indptr)
-        size = self._nodes.size
+        size = len(self.fixed)
         # Columns past `size` await other ranks' cells, and are empty.
         shape = (size, max(size, self._matrix.indices.max(initial=0) + 1))
-        matrix = sparse.csr_array(entries, shape=shape)[:, :size]
-        return turns_freely(matrix, self._nodes, self.comm)
+        return sparse.csr_array(entries, shape=shape, copy=True)[:, :size]
+
+    def _turns_freely(self) -> bool:
+        return turns_freely(self.own_cells_matrix([self.jacobian_form]), self._nodes, self.comm)
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -215,7 +221,12 @@ class GeneralEquations:
             self._solver.factor(self.assemble_matrix(self.jacobian_form), self._elastic)
             self._factored = self.linear and self.autonomous
 
-    def _with_ghosts(self, owned: Array) -> Array:
+    def solve_free(self, load: Array, transpose: bool = False) -> Array:
+        """With the factored Jacobian, on this rank's own dofs. The fixed ones stay at zero."""
+        return self._solver.solve(np.where(self.fixed[: self.owned], 0.0, load), transpose)
+
+    def with_ghosts(self, owned: Array) -> Array:
+        """With the values of other ranks' dofs after this rank's own. Collective."""
         if self.comm.size == 1:
             return owned
         self._vector.array[: self.owned] = owned
@@ -232,7 +243,7 @@ class GeneralEquations:
         return float(np.sqrt(self.dot(vector, vector)))
 
     @cached_property
-    def _boundary_placement(self) -> Any:
+    def boundary_placement(self) -> Any:
         """None, on every rank, where no input is a boundary value."""
         rows = sparse.diags_array(self.fixed[: self.owned].astype(float)) @ self.placement
         return rows if self.comm.allreduce(rows.count_nonzero()) else None
@@ -240,6 +251,7 @@ class GeneralEquations:
     def start(self, x: Array) -> Array:
         """Takes the inputs, and returns the state before the first step."""
         self._factored, self._elastic = False, None
+        self._tangents.forget()
         self._guess = self._first_guess(x)
         return self._with_boundary_values(self._guess)
 
@@ -275,13 +287,12 @@ class GeneralEquations:
         self._factor()
         self._factored |= not self.linear  # until the state moves
         if gap is None:
-            return self._with_ghosts(self._solver.solve(residual))
+            return self.with_ghosts(self._solver.solve(residual))
         # dolfinx subtracts F′(g − origin), where g holds the conditions' own values.
         origin = self._with_boundary_values(np.zeros_like(gap)) - gap
         self._vector.array[:] = 0.0
         fem.apply_lifting(self._vector.array, [self.jacobian_form], [[*self.problem.bcs]], [origin])
-        lifted = np.where(self.fixed[: self.owned], 0.0, residual + owned_sum(self._vector))
-        return gap + self._with_ghosts(self._solver.solve(lifted))
+        return gap + self.with_ghosts(self.solve_free(residual + owned_sum(self._vector)))
 
     def is_stable(self) -> bool | None:
         """Whether the factored Jacobian is positive definite; None if that is not known."""
@@ -289,7 +300,7 @@ class GeneralEquations:
 
     def noise(self) -> Array:
         """A random vector, the same on each call, with which to disturb a first guess."""
-        return self._with_ghosts(np.random.default_rng(self.comm.rank).random(self.owned))
+        return self.with_ghosts(np.random.default_rng(self.comm.rank).random(self.owned))
 
     def read(self, state: Array, previous: Array, time: float = 0.0) -> Linearisation:
         """The gauges and their partial derivatives."""
@@ -306,13 +317,12 @@ class GeneralEquations:
         adjoints, earlier = np.zeros_like(seeds), np.zeros_like(seeds)
         gradient = np.zeros((len(seeds), len(self.parameters)))
         for i, seed in enumerate(seeds):
-            free_seed = np.where(self.fixed[: self.owned], 0.0, seed)
-            adjoints[i] = self._solver.solve(free_seed, transpose=True)
-            self._multiplier.x.array[:] = self._with_ghosts(adjoints[i])
+            adjoints[i] = self.solve_free(seed, transpose=True)
+            self._multiplier.x.array[:] = self.with_ghosts(adjoints[i])
             gradient[i] = -self._residual_gradient()
-            if self._boundary_placement is not None:
+            if self.boundary_placement is not None:
                 reaction = seed - assemble_owned(self._transposed_jacobian, self._vector)
-                gradient[i] += reaction @ self._boundary_placement
+                gradient[i] += reaction @ self.boundary_placement
             if self.problem.stepping:
                 earlier[i] = -assemble_owned(self._transposed_history, self._vector)
         return adjoints, gradient, earlier
@@ -331,32 +341,10 @@ class GeneralEquations:
         """How the initial state changes with each row of changes to the parameters."""
         return np.asarray(changes @ self.placement.T)
 
-    @cached_property
-    def _residual_change(self) -> tuple[list[fem.Function], Any]:
-        """Changes to the two states, and what assembles the residual's change with them."""
-        changes = [fem.Function(self.space) for _ in self.problem.states]
-        pairs = zip(self.problem.states, changes, strict=True)
-        now, before = (derivative(self.residual, *pair) for pair in pairs)
-        lifts = self._boundary_placement is not None
-        return changes, self.parameters.change_of(self.residual, now + before if lifts else before)
-
     def pushed(
         self, state: Array, previous: Array, time: float, tangents: Array, changes: Array
     ) -> Array:
         """One step's tangent solves: see `Equations.pushed`."""
         self.load(state, previous, time)
         self._factor()
-        (now, before), add_change = self._residual_change
-        pushed = np.zeros_like(tangents)
-        if self._boundary_placement is not None:
-            pushed += changes @ self._boundary_placement.T
-        for tangent, earlier, change in zip(pushed, tangents, changes, strict=True):
-            now.x.array[:], before.x.array[:] = (
-                self._with_ghosts(tangent),
-                self._with_ghosts(earlier),
-            )
-            self._vector.array[:] = 0.0
-            add_change(self._vector.array, change)
-            imbalance = np.where(self.fixed[: self.owned], 0.0, owned_sum(self._vector))
-            tangent -= self._solver.solve(imbalance)
-        return pushed
+        return self._tangents.pushed(tangents, changes)

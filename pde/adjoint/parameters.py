@@ -117,8 +117,8 @@ class Parameters:
 
         return assemble
 
-    def change_of(self, form: ufl.Form, also: ufl.Form) -> Callable[[Array, Array], None]:
-        """Compile a linear form's derivative. A call adds it along dx, and `also`, to a vector."""
+    def change_of(self, form: ufl.Form, also: ufl.Form) -> Callable[[Array], list[fem.Form]]:
+        """Compile a form's derivative. A call gives forms that sum to it along dx, plus `also`."""
         changes = {f: fem.Function(f.function_space) for f in self._coefficients}
         total = sum((derivative(form, f, change) for f, change in changes.items()), also)
         if (stand_in := self._stand_in) is not None:
@@ -126,10 +126,10 @@ class Parameters:
             total += derivative(
                 ufl.replace(form, self._replacements()), stand_in, changes[stand_in]
             )
-        compiled = compile_form(total)
+        compiled = [] if total.empty() else [compile_form(total)]
         by_shape = self.motion.change_of(form) if self.motion else None
 
-        def add(vector: Array, dx: Array) -> None:
+        def along(dx: Array) -> list[fem.Form]:
             for change in changes.values():
                 change.x.array[:] = 0.0
             for field, columns in self._fields:
@@ -137,11 +137,9 @@ class Parameters:
                     changes[field.function].x.array[:] += field.modes @ dx[columns]
             if stand_in is not None:
                 changes[stand_in].x.array[:] = dx[self._columns]
-            fem.assemble_vector(vector, compiled)
-            if by_shape:
-                by_shape(vector, dx)
+            return compiled + (by_shape(dx) if by_shape else [])
 
-        return add
+        return along
 
     def terminals_of(self, chosen: Mask) -> list[Any]:
         """The Constants and Functions that these columns of x write into."""

@@ -63,17 +63,16 @@ class Motion:
         compiled = self._derivative(form, ufl.TestFunction(self._space))
         return lambda: np.asarray(fem.assemble_vector(compiled).array @ self._by_dof)
 
-    def change_of(self, form: ufl.Form) -> Callable[[Array, Array], None]:
-        """Compiles a linear form's derivative. A call adds that along dz to a vector."""
+    def change_of(self, form: ufl.Form) -> Callable[[Array], list[fem.Form]]:
+        """Compiles a form's derivative. A call gives it along dz, unless that moves no node."""
         velocity = fem.Function(self._space)
         compiled = self._derivative(form, velocity)
 
-        def add(vector: Array, dz: Array) -> None:
-            if dz[self.columns].any():
-                velocity.x.array[:] = self._by_dof @ dz[self.columns]
-                fem.assemble_vector(vector, compiled)
+        def along(dz: Array) -> list[fem.Form]:
+            velocity.x.array[:] = self._by_dof @ dz[self.columns]
+            return [compiled] if dz[self.columns].any() else []
 
-        return add
+        return along
 
     @cached_property
     def _slopes(self) -> Array:

@@ -14,11 +14,13 @@ from scipy.special import erf
 from support import case_of, cli, simulator_of, write
 
 from gradfold import cases
+from gradfold.cases.checks.taylor import taylor_orders
 from gradfold.cases.report.fields.shapes import draw_extremes
 from gradfold.cases.single_solve import solve_at
 from gradfold.pde import AdjointModel, Problem, Shape
 from gradfold.pde.adjoint import loop
 
+ON_TWO_RANKS = ("-n", 2, "--ranks-per-solve", 2)
 BORE = 'shape.u0 = ["(a - 1) * x", "(a - 1) * y"]\n'
 
 
@@ -246,43 +248,61 @@ def test_tangents_adjoints_and_checkpoints_agree(tuned, monkeypatch):
 HOT_PART = """
     reference = "cold / 2"
     degree = 1
-    time = { end = 1, steps = 2, initial = "cold * (1 + x / 9)" }
-    shape.u0 = ["(a - 1) * x", "(a - 1) * y", 0]
-    shape.w1 = [0, 0, "depth - 1"]
+    time = {{ end = 1, steps = 2, initial = "cold * (1 + x / 9)" }}
+    shape.u0 = ["(a - 1) * x", "(a - 1) * y"{z}]
+    {own}
     [problem.regions.all]
     conductivity = "1 + x * a"
     capacity = 2
     power = "P * t"
     young = "100 * depth^2"
-    poisson = 0.3
+    poisson = "0.2 + R / 5"
     expansion = 0.01
     density = "P"
     [problem.boundaries]
     u0.temperature = "cold + x * t"
+    u1.convection = {{ coefficient = 1, ambient = [[0, 0], [1, "cold"]] }}
     middle.resistance = "R"
-    u1.force = ["P", 1, 0]
-    v0.displacement = [0, "a / 100", 0]
+    u1.force = ["P", 1{z}]
+    v0.displacement = [0, "a / 100"{z}]
     """
 HOT_OUTPUTS = """
-    hot = { max = "all", times = "max" }
-    soft = { max = "all", power = 8 }
-    mean = { mean = "high", times = "all" }
-    stress = { point = [1.1, 0.5, 0.3], stress = "yy" }
-    peak = { von_mises = "high" }
-    force = { reaction = "v0", component = "x" }
-    mass = { mass = "low" }
-    pitch = { frequency = 1 }
+    hot = {{ max = "all", times = "max" }}
+    soft = {{ max = "all", power = 8 }}
+    mean = {{ mean = "high", times = "all" }}
+    stress = {{ point = [1.1, 0.5{z}], stress = "yy" }}
+    peak = {{ von_mises = "high" }}
+    force = {{ reaction = "v0", component = "y" }}
+    mass = {{ mass = "low" }}
+    pitch = {{ frequency = 1 }}
     """
+BODIES = {
+    "revolved": ("axisymmetric = true", (), ""),
+    "solid": ('shape.w1 = [0, 0, "depth - 1"]', (1,), ", 0"),
+}
 
 
-def test_everything_at_once_has_its_gradients_on_curved_cells_and_on_two_ranks():
-    mapped_mesh("part.msh", ring((1, 1), (2, 2), 1.0), (2, 2, 1))
+@pytest.mark.parametrize("body", BODIES)
+def test_everything_at_once_has_its_gradients_on_curved_cells_and_on_two_ranks(body):
+    own, layers, z = BODIES[body]
+    mapped_mesh("part.msh", ring((1, 1), (2, 2), 1.0), (2, 2, *layers))
     inputs = {"a": 1.1, "depth": 1.2, "cold": 4, "P": 3, "R": 0.5}
-    text = (
-        case("thermoelastic", HOT_PART, HOT_OUTPUTS, **inputs) + "\n[samples]\ntrain = 1\ntest = 0"
-    )
-    cli("generate", write("hot.toml", text), "-n", 2, "--ranks-per-solve", 2)
-    shared = cases.generate("hot.toml").load()
-    y, jac = assert_gradients(simulator_of(text), shared.x[0])
+    problem, outputs = HOT_PART.format(own=own, z=z), HOT_OUTPUTS.format(z=z and ", 0.3")
+    text = case("thermoelastic", problem, outputs, **inputs) + "\n[samples]\ntrain = 1\ntest = 0"
+    cli("generate", write("hot.toml", text), *ON_TWO_RANKS)
+    shared, simulator = cases.generate("hot.toml").load(), simulator_of(text)
+    y, jac = assert_gradients(simulator, shared.x[0])
+    assert (taylor_orders(simulator.evaluate, shared.x[0], 0.1 * shared.x[0]) > 1.8).all()
     assert_allclose(shared.y[0], y, rtol=1e-8)
     assert_allclose(shared.jac[0] / y[:, None], jac / y[:, None], atol=1e-7)
+
+
+def test_a_long_history_of_a_moving_part_has_its_gradients_on_two_ranks():
+    """Its tangents come from matrices that are assembled once a solve."""
+    mapped_mesh("part.msh", ring((1, 1), (2, 2)), (2, 2))
+    problem = BORE + PULSE.format("crank-nicolson") + 'boundaries.u1.temperature = "start * y"'
+    inputs = {"a": 1.1, "start": 5, "k": 1.1, "P": 6, "until": 1.6}
+    text = case("heat", problem, "T = { mean = 'low', times = 'all' }", **inputs)
+    cli("generate", write("long.toml", text + "\n[samples]\ntrain = 1\ntest = 0"), *ON_TWO_RANKS)
+    shared = cases.generate("long.toml").load()
+    assert_allclose(shared.jac[0], assert_gradients(simulator_of(text), shared.x[0])[1], atol=1e-8)

@@ -1,0 +1,113 @@
+"""The general path's tangent solves: how a step's state changes along changes of the parameters."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import ufl
+from dolfinx import fem
+from scipy import sparse
+
+from ..arrays import Array
+from .forms import compile_form, degree_in, derivative, owned_sum
+from .loop import KEPT_BYTES
+
+if TYPE_CHECKING:
+    from .general import GeneralEquations
+
+FEWEST_STEPS = 16  # to assemble a matrix costs as much as to assemble several vectors
+BYTES_AN_ENTRY = 12  # of a sparse matrix
+
+
+class Tangents:
+    """Solves (∂F/∂uₖ) duₖ = −(∂F/∂uₖ₋₁) duₖ₋₁ − (∂F/∂z) dz, for each of several changes dz.
+
+    The right-hand side is assembled anew for each step and each change. But where F is linear and
+    its matrices stay the same, their derivatives are assembled once a solve, and only multiplied.
+    """
+
+    def __init__(self, general: GeneralEquations) -> None:
+        self._general, self._states = general, general.problem.states
+        self._vector = fem.create_vector(general.space)
+        self._slopes = [derivative(general.residual, state) for state in self._states]
+        timed = general.parameters.terminals_of(general.inputs.timed)
+        is_timed = not general.autonomous or any(degree_in(s, timed) for s in self._slopes)
+        self._keeps_matrices = general.linear and not is_timed and general.steps >= FEWEST_STEPS
+        self.forget()
+
+    def forget(self) -> None:
+        """Drops what was assembled for the last solve."""
+        self._matrices: tuple[Any, list[Any]] | None = None
+        self._loads: tuple[bytes, Array] = (b"", np.empty(0))
+
+    def pushed(self, earlier: Array, changes: Array) -> Array:
+        """duₖ at the loaded and factored step, from rows of duₖ₋₁ and of dz."""
+        general = self._general
+        tangents = np.zeros((len(changes), general.owned))
+        if general.boundary_placement is not None:
+            tangents += changes @ general.boundary_placement.T
+        known = [tangents, earlier][: len(self._states)]
+        known_parts = np.hstack([np.array([*map(general.with_ghosts, rows)]) for rows in known])
+        size = BYTES_AN_ENTRY * len(self._states) * general.total(np.array(general.pattern.nnz))
+        if self._keeps_matrices and size * (1 + len(changes)) <= KEPT_BYTES:
+            shares = self._by_products(known_parts, changes)
+        else:
+            shares = np.array([*map(self._assembled, known_parts, changes)])
+        for tangent, share in zip(tangents, shares, strict=True):
+            self._vector.array[:] = share
+            tangent -= general.solve_free(owned_sum(self._vector))
+        return tangents
+
+    @cached_property
+    def _residual_change(self) -> tuple[list[fem.Function], Any]:
+        """Changes to the states, and what gives the forms of the residual's change with them."""
+        general = self._general
+        directions = [fem.Function(general.space) for _ in self._states]
+        parts = [
+            derivative(general.residual, *p) for p in zip(self._states, directions, strict=True)
+        ]
+        by_states = sum(parts[general.boundary_placement is None :], ufl.Form([]))
+        return directions, general.parameters.change_of(general.residual, by_states)
+
+    def _assembled(self, of_states: Array, change: Array) -> Array:
+        """This rank's share of the residual's change, on its own dofs and its ghosts."""
+        directions, forms_along = self._residual_change
+        for direction, values in zip(directions, np.split(of_states, len(directions)), strict=True):
+            direction.x.array[:] = values
+        share = np.zeros(len(self._vector.array))
+        for form in forms_along(change):
+            fem.assemble_vector(share, form)
+        return share
+
+    @cached_property
+    def _matrix_forms(self) -> tuple[list[fem.Form], list[Any]]:
+        """∂F/∂u for each state, and what gives the forms of its change."""
+        change_of = self._general.parameters.change_of
+        return [*map(compile_form, self._slopes)], [
+            change_of(s, ufl.Form([])) for s in self._slopes
+        ]
+
+    def _by_products(self, of_states: Array, changes: Array) -> Array:
+        """What `_assembled` gives, for every change."""
+        general, (forms, changing) = self._general, self._matrix_forms
+        if self._matrices is None:
+            self._matrices = (
+                sparse.hstack([general.own_cells_matrix([form]) for form in forms], "csr"),
+                [
+                    sparse.hstack(
+                        [general.own_cells_matrix(along(dz)) for along in changing], "csr"
+                    )
+                    for dz in changes
+                ],
+            )
+        states = np.concatenate([state.x.array for state in self._states])
+        if self._loads[0] != (key := general.parameters.current.tobytes() + changes.tobytes()):
+            zero = np.zeros_like(states)
+            for state in self._states:
+                state.x.array[:] = 0.0
+            self._loads = key, np.array([self._assembled(zero, change) for change in changes])
+            for state, values in zip(self._states, np.split(states, 2), strict=True):
+                state.x.array[:] = values
+        matrix, matrix_changes = self._matrices
+        through_matrices = np.array([change @ states for change in matrix_changes])
+        return np.asarray(self._loads[1] + through_matrices + (matrix @ of_states.T).T)
