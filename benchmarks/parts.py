@@ -6,7 +6,17 @@ from pathlib import Path
 
 import meshio
 import numpy as np
-from common import FRESH_SEEDS, best_time, gradfold, header, row, run_parts, timed, write_case
+from common import (
+    FRESH_SEEDS,
+    best_time,
+    bundled,
+    gradfold,
+    header,
+    row,
+    run_parts,
+    timed,
+    write_case,
+)
 from meshes import grid, ticks
 from plain_dolfinx import PlainModel
 from speed import seconds_a_solve
@@ -19,6 +29,7 @@ from gradfold.cases.store.folder import RunFolder
 from gradfold.cases.store.metrics import Metrics
 from gradfold.pde.adjoint.loop import Run
 
+DECISION = ("--minimise", "mass", "--reliability", 0.999)
 WAVES = 10  # shape inputs
 WAVY = {
     "heat": {
@@ -81,6 +92,7 @@ def with_history(name, times, **problem):
     document["problem"] |= problem
     document["problem"]["time"] |= {"steps": times}
     output = next(iter(document["outputs"].values()))
+    output.pop("at_most", None)
     document["outputs"] = {"y": output | {"times": "all"}}
     return parse_case(document, BUNDLED)
 
@@ -134,17 +146,30 @@ def training():
 
 
 def showcases():
-    header("case", "seed", "whole run (s)", "error of each output, % of spread", "expected")
+    header(
+        "case",
+        "seed",
+        "whole run (s)",
+        "error of each output, % of spread",
+        "expected",
+        "optimise (s)",
+    )
     for name in ("chip-package", "hot-bracket"):
+        test = bundled(name).test(300)
         for seed in FRESH_SEEDS[:2]:
             with tempfile.TemporaryDirectory() as folder:
                 gradfold("init", name, folder)
                 case = write_case(folder, f"seed = {seed}\n{locate(name).read_text()}")
-                seconds = timed(gradfold, "run", case, "--out", f"{folder}/run")[1]
-                metrics = Metrics.read(RunFolder(Path(folder, "run")))
-            scores = metrics.surrogates[metrics.best].outputs.values()
-            columns = zip(*((s.error_of_spread, s.expected_of_spread) for s in scores), strict=True)
-            row(name, seed, seconds, *(", ".join(f"{e:.2g}" for e in each) for each in columns))
+                run = Path(folder, "run")
+                seconds = timed(gradfold, "run", case, "--out", run)[1]
+                model = gs.load(run / "models" / f"{Metrics.read(RunFolder(run)).best}.npz")
+                deciding = timed(gradfold, "optimise", run, "--case", case, *DECISION)[1]
+            errors = gs.error_of_spread(test.y, model.predict(test.x))
+            listed = (
+                ", ".join(f"{e:.2g}" for e in each)
+                for each in (errors, model.expected_error_of_spread)
+            )
+            row(name, seed, seconds, *listed, deciding)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from .adjoint.general import GeneralEquations
 from .adjoint.loop import Equations, Solution, solve_with_adjoint
-from .adjoint.nodes import Nodes
 from .adjoint.requirements import RestrictedProblem
 from .affine.condensation import condense
 from .affine.equations import AffineEquations
@@ -17,6 +16,7 @@ from .affine.expansion import AffineSystem, NotAffine, expand
 from .affine.terms import SteadyTerms, in_inputs, steady_terms
 from .arrays import Array, Indices
 from .errors import SolveError
+from .fields.nodes import Nodes
 from .problem import Problem
 
 

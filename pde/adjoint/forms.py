@@ -82,14 +82,14 @@ def divides_by(form: ufl.Form, terminal: Any) -> bool:
 
 
 @contextmanager
-def form_cache(comm: Any) -> Iterator[dict[str, Any]]:
+def form_cache(comm: Any, signature: str) -> Iterator[dict[str, Any]]:
     """JIT options for a cache that survives kills and crowds. Collective.
 
     FFCx marks a compile in progress with a bare .c file: others give up on it after 10 s, and
     after a kill they do so for ever. Here compilers queue on a lock that dies with its holder,
-    so a bare .c file can only be debris.
+    so a bare .c file can only be debris. Unlike signatures seldom share a folder and its lock.
     """
-    folder = Path(jit.get_options()["cache_dir"]) / "gradfold"
+    folder = Path(jit.get_options()["cache_dir"]) / "gradfold" / comm.bcast(signature[:2])
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("a") as lock:
         if comm.rank == 0:
@@ -104,7 +104,7 @@ def form_cache(comm: Any) -> Iterator[dict[str, Any]]:
 
 def compile_form(form: ufl.Form) -> fem.Form:
     """Collective."""
-    with form_cache(form.ufl_domain().ufl_cargo().comm) as options:
+    with form_cache(form.ufl_domain().ufl_cargo().comm, form.signature()) as options:
         return fem.form(form, jit_options=options)
 
 

@@ -88,12 +88,13 @@ class InputMap:
     ) -> None:
         stepped = x[:, None, None] + 1j * STEP * np.eye(len(x))[..., None]
         known = {("input", name): stepped[i] for name, i in self._columns.items()}
+        window = np.zeros((len(x), 3))
         for row in rows:
             node, is_mean = self._dependents[row]
             if self._duration and self.timed[row]:
                 shares = _window(stage, is_mean) / self._steps
                 known["time", "t"] = value_of(self._duration, known) * shares + 0 * stepped[0]
-            values = np.broadcast_to(value_of(node, known), (len(x), 3))[:, INSTANT]
+            values = (value_of(node, known) + window)[:, INSTANT]
             z[row], slopes[row] = values[0].real, values.imag / STEP
 
     def polynomials(self) -> list[Polynomial | None]:

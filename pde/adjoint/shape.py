@@ -39,15 +39,16 @@ class Motion:
                     f"a Shape's modes have the shape {np.shape(each)}, expected "
                     f"({len(self.nodes)}, {geometry.dim}, inputs). Shape.of makes them."
                 )
-        self._first, self._modes = self.nodes.copy(), np.concatenate(modes, axis=2)
+        self._first, by_node = self.nodes.copy(), np.concatenate(modes, axis=2)
+        self._modes = by_node.reshape(-1, len(columns))
         self._space = fem.functionspace(mesh, mesh.ufl_domain().ufl_coordinate_element())
         node_of_dof = np.zeros(len(fem.Function(self._space).x.array) // geometry.dim, dtype=int)
         node_of_dof[self._space.dofmap.list] = geometry.dofmaps[0]
-        self._by_dof = self._modes[node_of_dof].reshape(-1, len(columns))
+        self._by_dof = by_node[node_of_dof].reshape(-1, len(columns))
 
     def nodes_at(self, z: Array) -> Array:
         """(nodes, axes)"""
-        return np.asarray(self._first + self._modes @ z[self.columns])
+        return np.asarray(self._first + (self._modes @ z[self.columns]).reshape(self._first.shape))
 
     def _derivative(self, form: ufl.Form, direction: Any) -> fem.Form:
         for kind in _NOT_DIFFERENTIABLE:
@@ -86,16 +87,15 @@ class Motion:
         ).swapaxes(0, 1)
 
     def _volumes(self, nodes: Array) -> Array:
-        cells, (points, axes, _) = nodes[self._mesh.geometry.dofmaps[0]], self._slopes.shape
-        jacobians = (self._slopes.reshape(points * axes, -1) @ cells).reshape(
-            -1, points, axes, axes
-        )
-        rows = np.moveaxis(jacobians, 2, 0)
+        """(points, cells): the Jacobian's determinant."""
+        points, axes, _ = self._slopes.shape
+        by_cell = np.take(nodes.T, self._mesh.geometry.dofmaps[0].T, axis=1)
+        rows = (self._slopes.reshape(points * axes, -1) @ by_cell).reshape(axes, points, axes, -1)
         if axes == 3:
-            return np.asarray(np.sum(np.cross(rows[0], rows[1]) * rows[2], axis=-1))
+            return np.asarray(np.sum(np.cross(rows[0], rows[1], axis=1) * rows[2], axis=1))
         if axes == 2:
-            return np.asarray(rows[0, ..., 0] * rows[1, ..., 1] - rows[0, ..., 1] * rows[1, ..., 0])
-        return np.asarray(rows[0, ..., 0])
+            return np.asarray(rows[0, :, 0] * rows[1, :, 1] - rows[0, :, 1] * rows[1, :, 0])
+        return np.asarray(rows[0, :, 0])
 
     @cached_property
     def _first_volumes(self) -> Array:
@@ -103,7 +103,7 @@ class Motion:
 
     def fault_at(self, z: Array) -> str | None:
         """Where this shape would turn a cell over, in words; or None. Collective."""
-        shares = (self._volumes(self.nodes_at(z)) / self._first_volumes).min(axis=1)
+        shares = (self._volumes(self.nodes_at(z)) / self._first_volumes).min(axis=0)
         cells, worst = self._mesh.geometry.dofmaps[0], []
         if shares.min(initial=1.0) < LEAST_VOLUME:
             worst = [(shares.min(), place(self._first[cells[shares.argmin()]].mean(axis=0)))]

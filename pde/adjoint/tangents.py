@@ -1,7 +1,7 @@
-"""The general path's tangent solves: how a step's state changes along changes of the parameters."""
+"""The loads of the general path's tangent solves."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import ufl
@@ -9,30 +9,28 @@ from dolfinx import fem
 from scipy import sparse
 
 from ..arrays import Array
+from .assembly import Assembly
 from .forms import compile_form, degree_in, derivative, owned_sum
 from .loop import KEPT_BYTES
-
-if TYPE_CHECKING:
-    from .general import GeneralEquations
 
 FEWEST_STEPS = 16  # to assemble a matrix costs as much as to assemble several vectors
 BYTES_AN_ENTRY = 12  # of a sparse matrix
 
 
-class Tangents:
-    """Solves (∂F/∂uₖ) duₖ = −(∂F/∂uₖ₋₁) duₖ₋₁ − (∂F/∂z) dz, for each of several changes dz.
+class TangentLoads:
+    """The right of (∂F/∂uₖ) duₖ = −(∂F/∂uₖ₋₁) duₖ₋₁ − (∂F/∂z) dz, for several changes dz.
 
-    The right-hand side is assembled anew for each step and each change. But where F is linear and
+    It is assembled anew for each step and each change. But where F is linear and
     its matrices stay the same, their derivatives are assembled once a solve, and only multiplied.
     """
 
-    def __init__(self, general: GeneralEquations) -> None:
-        self._general, self._states = general, general.problem.states
-        self._vector = fem.create_vector(general.space)
-        self._slopes = [derivative(general.residual, state) for state in self._states]
-        timed = general.parameters.terminals_of(general.inputs.timed)
-        is_timed = not general.autonomous or any(degree_in(s, timed) for s in self._slopes)
-        self._keeps_matrices = general.linear and not is_timed and general.steps >= FEWEST_STEPS
+    def __init__(self, assembly: Assembly) -> None:
+        self._assembly, self._states = assembly, assembly.problem.states
+        self._vector = fem.create_vector(assembly.space)
+        self._slopes = [derivative(assembly.residual, state) for state in self._states]
+        timed = assembly.parameters.terminals_of(assembly.inputs.timed)
+        is_timed = not assembly.autonomous or any(degree_in(s, timed) for s in self._slopes)
+        self._keeps_matrices = assembly.linear and not is_timed and assembly.steps >= FEWEST_STEPS
         self.forget()
 
     def forget(self) -> None:
@@ -40,34 +38,35 @@ class Tangents:
         self._matrices: tuple[Any, list[Any]] | None = None
         self._loads: tuple[bytes, Array] = (b"", np.empty(0))
 
-    def pushed(self, earlier: Array, changes: Array) -> Array:
-        """duₖ at the loaded and factored step, from rows of duₖ₋₁ and of dz."""
-        general = self._general
-        tangents = np.zeros((len(changes), general.owned))
-        if general.boundary_placement is not None:
-            tangents += changes @ general.boundary_placement.T
+    def imbalances(self, earlier: Array, changes: Array) -> tuple[Array, Array]:
+        """From rows of duₖ₋₁ and of dz: duₖ on the fixed dofs, and dF if the others stay."""
+        assembly = self._assembly
+        tangents = np.zeros((len(changes), assembly.owned))
+        if assembly.boundary_placement is not None:
+            tangents += changes @ assembly.boundary_placement.T
         known = [tangents, earlier][: len(self._states)]
-        known_parts = np.hstack([np.array([*map(general.with_ghosts, rows)]) for rows in known])
-        size = BYTES_AN_ENTRY * len(self._states) * general.total(np.array(general.pattern.nnz))
+        known_parts = np.hstack([np.array([*map(assembly.with_ghosts, rows)]) for rows in known])
+        size = BYTES_AN_ENTRY * len(self._states) * assembly.total(np.array(assembly.pattern.nnz))
         if self._keeps_matrices and size * (1 + len(changes)) <= KEPT_BYTES:
             shares = self._by_products(known_parts, changes)
         else:
-            shares = np.array([*map(self._assembled, known_parts, changes)])
-        for tangent, share in zip(tangents, shares, strict=True):
-            self._vector.array[:] = share
-            tangent -= general.solve_free(owned_sum(self._vector))
-        return tangents
+            shares = np.array([*map(self._assembled, known_parts, changes, strict=True)])
+        return tangents, np.array([*map(self._summed, shares)])
+
+    def _summed(self, share: Array) -> Array:
+        self._vector.array[:] = share
+        return owned_sum(self._vector)
 
     @cached_property
     def _residual_change(self) -> tuple[list[fem.Function], Any]:
         """Changes to the states, and what gives the forms of the residual's change with them."""
-        general = self._general
-        directions = [fem.Function(general.space) for _ in self._states]
+        assembly = self._assembly
+        directions = [fem.Function(assembly.space) for _ in self._states]
         parts = [
-            derivative(general.residual, *p) for p in zip(self._states, directions, strict=True)
+            derivative(assembly.residual, *p) for p in zip(self._states, directions, strict=True)
         ]
-        by_states = sum(parts[general.boundary_placement is None :], ufl.Form([]))
-        return directions, general.parameters.change_of(general.residual, by_states)
+        by_states = sum(parts[assembly.boundary_placement is None :], ufl.Form([]))
+        return directions, assembly.parameters.change_of(assembly.residual, by_states)
 
     def _assembled(self, of_states: Array, change: Array) -> Array:
         """This rank's share of the residual's change, on its own dofs and its ghosts."""
@@ -82,26 +81,26 @@ class Tangents:
     @cached_property
     def _matrix_forms(self) -> tuple[list[fem.Form], list[Any]]:
         """∂F/∂u for each state, and what gives the forms of its change."""
-        change_of = self._general.parameters.change_of
+        change_of = self._assembly.parameters.change_of
         return [*map(compile_form, self._slopes)], [
             change_of(s, ufl.Form([])) for s in self._slopes
         ]
 
     def _by_products(self, of_states: Array, changes: Array) -> Array:
         """What `_assembled` gives, for every change."""
-        general, (forms, changing) = self._general, self._matrix_forms
+        assembly, (forms, changing) = self._assembly, self._matrix_forms
         if self._matrices is None:
             self._matrices = (
-                sparse.hstack([general.own_cells_matrix([form]) for form in forms], "csr"),
+                sparse.hstack([assembly.own_cells_matrix([form]) for form in forms], "csr"),
                 [
                     sparse.hstack(
-                        [general.own_cells_matrix(along(dz)) for along in changing], "csr"
+                        [assembly.own_cells_matrix(along(dz)) for along in changing], "csr"
                     )
                     for dz in changes
                 ],
             )
         states = np.concatenate([state.x.array for state in self._states])
-        if self._loads[0] != (key := general.parameters.current.tobytes() + changes.tobytes()):
+        if self._loads[0] != (key := assembly.parameters.current.tobytes() + changes.tobytes()):
             zero = np.zeros_like(states)
             for state in self._states:
                 state.x.array[:] = 0.0

@@ -1,7 +1,6 @@
 """The affine path: a solve from matrices that were assembled once."""
 
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,13 +24,12 @@ class _Terms:
         self._terms = np.repeat(list(matrices), [len(r) for r in rows])
         self._count, self._size = count, self._stack.shape[1]
 
-    @cached_property
-    def _scatter(self) -> Any:
-        return sparse.eye_array(self._size, format="csc")[:, self._rows].tocsr()
-
-    def combined(self, weights: Array, state: Array) -> Array:
-        """ΣθₖAₖw, for each row θ of the weights."""
-        return np.asarray(self._scatter @ (weights[:, self._terms] * (self._stack @ state)).T).T
+    def combined(self, weights: Array) -> Any:
+        """ΣθₖAₖ for each row θ of the weights, one below the other."""
+        which, entries = np.nonzero(factors := weights[:, self._terms])
+        places = which * self._size + self._rows[entries], entries
+        shape = len(weights) * self._size, len(self._rows)
+        return sparse.csr_array((factors[which, entries], places), shape) @ self._stack
 
     def pair(self, adjoints: Array, state: Array) -> Array:
         """λᵀAₖw, for each λ and k."""
@@ -59,6 +57,8 @@ class AffineEquations:
         if system.history is not None:
             self._history_terms = _Terms(system.matrices(system.history), count)
             self._history = system.pattern.copy()
+            self._matrix_terms = np.diff(system.operator.indptr + system.history.indptr) > 0
+            self._changes: tuple[bytes | None, Any] = None, None  # of the matrices, for tangents
         if system.readout is not None:
             self._offset = system.offset.toarray()
             self._readout = _dense_if_small(system.readout)
@@ -176,7 +176,9 @@ class AffineEquations:
     ) -> Array:
         """One step's tangent solves: see `Equations.pushed`."""
         weights = self._of_weights(changes)
-        loads = (self._load @ weights.T - self._history @ tangents.T).T
-        loads -= self._operator.combined(weights, state)
-        loads -= self._history_terms.combined(weights, previous)
-        return np.array([self._solver.solve(load) for load in np.ascontiguousarray(loads)])
+        if self._changes[0] != (key := weights[:, self._matrix_terms].tobytes()):
+            parts = [terms.combined(weights) for terms in (self._operator, self._history_terms)]
+            self._changes = key, sparse.hstack(parts, format="csr")
+        loads = weights @ self._load.T - np.array([self._history @ each for each in tangents])
+        loads -= (self._changes[1] @ np.concatenate((state, previous))).reshape(loads.shape)
+        return self._solver.solve_rows(loads)

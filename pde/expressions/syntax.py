@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 from ..errors import unknown
@@ -32,10 +32,12 @@ class Node:
     text: str = field(default="", compare=False)
     span: tuple[int, int] = field(default=(0, 0), compare=False)
 
+    @cached_property
+    def _parts(self) -> tuple[Node, ...]:
+        return tuple(part for operand in self.operands for part in operand)
+
     def __iter__(self) -> Iterator[Node]:
-        yield self
-        for operand in self.operands:
-            yield from operand
+        return iter((self, *self._parts))
 
     def __str__(self) -> str:
         return self.text[slice(*self.span)]

@@ -73,6 +73,8 @@ class Band:
 
 
 class _Banded:
+    """A subclass factors, and gives `_substituted`."""
+
     def __init__(self, band: Band, terms: Any, height: int, diagonal: int) -> None:
         self._band, self._height = band, height
         offsets = diagonal + band.rows - band.columns
@@ -87,6 +89,15 @@ class _Banded:
             (np.arange(band.entries), (band.rows, band.columns)), (band.size, band.size)
         )
         self._places, self._sparse = places.data, places.astype(float)
+
+    def _substituted(self, columns: Array, transpose: bool) -> Array:
+        """The solutions, with both sides in the band's order."""
+        raise NotImplementedError
+
+    def solve_rows(self, rows: Array, transpose: bool) -> Array:
+        """The solution for each row."""
+        columns = np.take(rows, self._band.order, axis=1).T
+        return np.take(self._substituted(columns, transpose).T, self._band.rank, axis=1)
 
     def _assemble(self, weights: Array) -> Array:
         storage: Array = self._assembly @ weights
@@ -114,11 +125,14 @@ class BandedCholesky(_Banded):
         if info:
             raise SolveError("the matrix is not positive definite")
 
+    def _substituted(self, columns: Array, transpose: bool) -> Array:
+        return np.asarray(lapack.dpbtrs(self._factor, columns, lower=1)[0])
+
     def solve(self, rhs: Array, transpose: bool) -> tuple[Array, float]:
         """The solution, and the squared norm of its residual."""
         band = self._band
         rhs = rhs[band.order]
-        solution, _ = lapack.dpbtrs(self._factor, rhs, lower=1)
+        solution = self._substituted(rhs, transpose)
         if band.full:
             misfit = blas.dsbmv(band.width, 1.0, self._matrix, solution, lower=1) - rhs
         else:
@@ -142,12 +156,16 @@ class BandedLU(_Banded):
         if info:
             raise SolveError("the matrix is singular")
 
+    def _substituted(self, columns: Array, transpose: bool) -> Array:
+        width, how = self._band.width, {"trans": int(transpose)}
+        return np.asarray(
+            lapack.dgbtrs(self._factor, width, width, columns, self._pivots, **how)[0]
+        )
+
     def solve(self, rhs: Array, transpose: bool) -> tuple[Array, float]:
         """The solution, and the squared norm of its residual."""
         band = self._band
         rhs = rhs[band.order]
-        solution, _ = lapack.dgbtrs(
-            self._factor, band.width, band.width, rhs, self._pivots, trans=int(transpose)
-        )
+        solution = self._substituted(rhs, transpose)
         misfit = (self._sparse.T if transpose else self._sparse) @ solution - rhs
         return solution[band.rank], float(misfit @ misfit)

@@ -31,6 +31,9 @@ class _Method(Protocol):
     def solve(self, rhs: Array, transpose: bool) -> tuple[Array, float]:
         """The solution, and the squared norm of its residual."""
 
+    def solve_rows(self, rows: Array, transpose: bool) -> Array:
+        """The solution for each row."""
+
 
 class _Petsc:
     def __init__(self, solver: LinearSolver, options: dict[str, Any], symmetric: bool) -> None:
@@ -87,6 +90,20 @@ class _Petsc:
         if self._unpivoted and misfit > UNPIVOTED_RESIDUAL_LIMIT * self._rhs.norm():
             raise SolveError("the matrix needs pivoting")
         return self._solution.array.copy(), misfit**2
+
+    def solve_rows(self, rows: Array, transpose: bool) -> Array:
+        if self._ksp.getType() != "preonly" or self._solver.comm.size > 1:
+            return np.array([self.solve(row, transpose)[0] for row in rows])
+        loads, solutions = np.array(rows, order="C"), np.empty(rows.shape)
+        blocks = [
+            PETSc.Mat().createDense(rows.shape[::-1], array=each.ravel(), comm=MPI.COMM_SELF)
+            for each in (loads, solutions)
+        ]
+        is_transposed = transpose and not self._symmetric
+        (self._ksp.matSolveTranspose if is_transposed else self._ksp.matSolve)(*blocks)
+        for block in blocks:
+            block.destroy()
+        return solutions
 
 
 class LinearSolver:
@@ -165,6 +182,20 @@ class LinearSolver:
                 self._method = None
                 if not self._untried:
                     raise
+
+    def solve_rows(self, rows: Array, transpose: bool = False) -> Array:
+        """`solve` for each row, with one pass over the factors. Collective.
+
+        The longest row's residual is checked. It vouches for the factors, and so for the others.
+        """
+        sizes = np.einsum("ij,ij->i", rows, rows)
+        longest = (sizes if self._serial else self.comm.allreduce(sizes)).argmax()
+        solutions, others = np.empty_like(rows), np.arange(len(rows)) != longest
+        solutions[longest] = self.solve(rows[longest], transpose)
+        if others.any():
+            assert self._method is not None
+            solutions[others] = self._method.solve_rows(rows[others], transpose)
+        return solutions
 
     def _list_candidates(self, symmetric: bool, elastic: bool) -> list[Callable[[], _Method]]:
         """Each value of `elastic` has its own solvers, as multigrid keeps its first modes."""

@@ -26,7 +26,7 @@ _INGREDIENTS = (classes.Grad, classes.Coefficient, classes.Constant, classes.Geo
 
 def compile_expression(expression: Any, points: Array, comm: Any) -> Any:
     """For these points of the reference cell. Collective."""
-    with form_cache(comm) as options:
+    with form_cache(comm, "expressions") as options:
         return fem.Expression(expression, points, comm, jit_options=options)
 
 

@@ -10,12 +10,12 @@ import ufl
 from dolfinx import cpp, fem
 from scipy import sparse
 
+from ..adjoint.forms import compile_form, derivative
+from ..adjoint.general import GeneralEquations
+from ..adjoint.outputs.points import parts_of, values_at
+from ..adjoint.outputs.pointwise import compile_expression
 from ..arrays import Array, Indices
 from ..problem import Field, Shape
-from .forms import compile_form, derivative
-from .general import GeneralEquations
-from .outputs.points import parts_of, values_at
-from .outputs.pointwise import compile_expression
 
 _MESHIO_NAMES = {"interval": "line", "quadrilateral": "quad", "tetrahedron": "tetra"}
 

@@ -1,0 +1,1 @@
+"""Whole solutions: their values at the nodes, their derivatives, and equations to project."""
