@@ -45,6 +45,8 @@ def solve_at(case: Case, values: Mapping[str, float]) -> SingleSolve:
     simulator, names = Simulator(case), case.input_names
     x = case.law.quantile(np.array([0.5]))
     for name, value in values.items():
+        if name in case.held:
+            raise ValueError(f"{name} is held at {case.held[name]:g}. Change it in the case file.")
         if name not in names:
             raise unknown("input", name, names)
         x[names.index(name)] = value

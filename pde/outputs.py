@@ -71,10 +71,13 @@ class History:
     """An output at these times, at "all" the steps, or its "max" over them.
 
     Each time makes an output, NAME@TIME. Between two steps the value is interpolated.
+    `with_start` says that the output has a meaning in the initial state, as a temperature has and
+    a flow has not. The time 0 may then be listed, and counts towards the "max".
     """
 
     output: ufl.Form | PointValue | Maximum | SmoothMax | Frequency
     times: Sequence[float] | Literal["all", "max"]
+    with_start: bool = False
 
 
 type AnyOutput = ufl.Form | PointValue | Maximum | SmoothMax | Frequency | History

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .outputs import AnyOutput
 
 Solver = Literal["auto", "direct", "iterative"]
+NO_INPUT = "the problem uses no input. It needs at least one parameter: name an input in a value."
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,12 @@ class Shape:
     """A motion of the mesh that is linear in its inputs z: nodes = nodes as given + modes @ z.
 
     `modes` is (nodes, axes, inputs), for the rows of `mesh.geometry.x`. Fields, point outputs and
-    the values of boundary conditions move with the material.
+    the values of boundary conditions move with the material. If the mesh `is_revolved` about
+    x = 0, no node may cross that axis.
     """
 
     modes: Any
+    is_revolved: bool = False
 
     @classmethod
     def of(cls, mesh: Any, *displacements: Callable[[Any], Any]) -> Self:
@@ -97,8 +100,10 @@ class Problem:
             )
         if self.state not in self.residual.coefficients():
             raise ValueError("the state does not appear in the residual; it must be the unknown.")
-        if not self.parameters or not self.outputs:
-            raise ValueError("a problem needs at least one parameter and one output.")
+        if not self.parameters:
+            raise ValueError(NO_INPUT)
+        if not self.outputs:
+            raise ValueError("a problem needs at least one output.")
 
     @property
     def states(self) -> list[fem.Function]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
@@ -18,10 +19,18 @@ from pydantic import (
 
 from .errors import unknown
 
+ON_AXIS = 1e-9  # of the largest radius of a body of revolution
 MOST_CELLS = 20_000_000  # more than one machine can solve on many times over
 
+
+def _not_boolean(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError(f"got {str(given).lower()}, expected a number or an expression")
+    return given
+
+
 # A number, or an expression of the inputs, the time and the position.
-Value = FiniteFloat | str
+Value = Annotated[FiniteFloat, BeforeValidator(_not_boolean)] | str
 # The same, or rows of a time and a value.
 Load = Annotated[
     Annotated[Value, Tag("<value>")] | Annotated[list[tuple[FiniteFloat, Value]], Tag("<rows>")],

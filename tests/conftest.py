@@ -2,6 +2,9 @@ import os
 import tempfile
 from pathlib import Path
 
+import pytest
+from hypothesis import settings
+
 # Two test processes share two cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # The tests' meshes are so small that to optimise a form takes longer than all of its use.
@@ -11,9 +14,6 @@ Path(CONFIGURATION.name, "dolfinx").mkdir()
 Path(CONFIGURATION.name, "dolfinx", "dolfinx_jit_options.json").write_text(
     '{"cffi_extra_compile_args": ["-O0", "-g0", "-w", "-pipe"]}'
 )
-
-import pytest
-from hypothesis import settings
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -83,6 +83,8 @@ def _by_columns(table: Table, outputs: Sequence[str]) -> tuple[Columns, Columns,
         raise ValueError(
             f"{table.path} has the columns {listed(table.names)}, and names none of the model's "
             f"outputs: {listed(outputs)}. Give each its own column, or a row with its name."
+            + " For a history, give the columns time and NAME, with no units."
+            * any(histories(outputs))
         )
     return measured, noise, used
 
@@ -102,7 +104,10 @@ def _by_times(
     noise: Columns = {}
     for curve, values in by_curve.items():
         is_at = np.isclose(times, [*curves[curve].values()], rtol=SAME_TIME, atol=0)
-        for row in np.flatnonzero(~is_at.any(axis=1) & ~np.isnan(values))[:1]:
+        is_stray = ~is_at.any(axis=1) & ~np.isnan(values)
+        if (is_stray & (times[:, 0] == 0)).any():  # which any logger writes
+            warn(f"{table.path}: left out the time 0, at which the model has no {curve}.", aside)
+        for row in np.flatnonzero(is_stray & (times[:, 0] != 0))[:1]:
             raise ValueError(
                 f"{table.place(row)}: the model has {curve} at the times "
                 f"{listed(f'{time:g}' for time in curves[curve].values())}, and not at "

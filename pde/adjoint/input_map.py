@@ -1,18 +1,21 @@
 """From a model's inputs x to its problem's parameters z, where expressions stand between them."""
 
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Mask
 from ..errors import unknown
-from ..expressions.algebra import Polynomial, polynomial_of
-from ..expressions.numbers import INSTANT, value_of
-from ..problem import Problem
+from ..expressions.algebra import ONE, Polynomial, polynomial_of
+from ..expressions.numbers import value_of
+from ..expressions.syntax import Node
+from ..expressions.timeline import Timeline, at_step_end
+from ..problem import NO_INPUT, Problem
 from .outputs.gauges import FormGauge
 from .parameters import Parameters
 from .requirements import Dependent, RestrictedProblem
-from .stepping import Stage
+from .stepping import Stage, stages_of
 
 STEP = 1e-30  # imaginary, so that a derivative loses no digit
 
@@ -25,6 +28,8 @@ class InputMap:
             parameters,
             problem.stepping.steps if problem.stepping else 1,
         )
+        self._stages = {stage: i for i, stage in enumerate(stages_of(problem.stepping))}
+        self._means: tuple[bytes, Any] = b"", None  # of the timed parameters, at the latest x
         stated = problem if isinstance(problem, RestrictedProblem) else None
         dependents, inverses = (stated.dependents, stated.inverse_sizes) if stated else ({}, {})
         self._duration = stated.duration if stated else None
@@ -39,6 +44,8 @@ class InputMap:
         }
         named = (name for each in self._dependents.values() for name in self._inputs_of(each))
         self.sizes = plain | {name: 1 for name in named if name not in plain}
+        if not self.sizes:
+            raise ValueError(NO_INPUT)
         for name in problem.limits.keys() - self.sizes.keys():
             raise unknown("parameter to limit", name, self.sizes)
         self._columns = _columns(self.sizes)
@@ -76,25 +83,40 @@ class InputMap:
     def untimed(self, x: Array) -> tuple[Array, Array]:
         """As `first`, without the sizes of groups."""
         z, slopes = self._copying @ x, self._copying.copy()
-        self._write(x, None, [*self._dependents], z, slopes)
+        self._write(x, [*self._dependents], z, slopes)
         return z, slopes
 
     def retime(self, x: Array, stage: Stage | None, z: Array, slopes: Array) -> None:
         """Brings those that depend on time to this stage; None stands for the start."""
-        self._write(x, stage, np.flatnonzero(self.timed).tolist(), z, slopes)
+        rows = np.flatnonzero(self.timed).tolist()
+        if stage is None or not rows:
+            return self._write(x, rows, z, slopes)
+        if self._means[0] != x.tobytes():
+            known = self._stepped(x)
+            timeline = Timeline(known, value_of(self._duration or ONE, known))
+            means = [timeline.means(*self.over_steps(row)) for row in rows]
+            self._means = x.tobytes(), np.array(means)
+        values = self._means[1][..., self._stages[stage]]
+        z[rows], slopes[rows] = values[:, 0].real, values.imag / STEP
+        return None
 
-    def _write(
-        self, x: Array, stage: Stage | None, rows: list[int], z: Array, slopes: Array
-    ) -> None:
-        stepped = x[:, None, None] + 1j * STEP * np.eye(len(x))[..., None]
-        known = {("input", name): stepped[i] for name, i in self._columns.items()}
-        window = np.zeros((len(x), 3))
+    def over_steps(self, row: int) -> tuple[Node, Array, Array]:
+        """A timed parameter is the mean of this, from each stage's start to its end in the run."""
+        node, is_mean = self._dependents[row]
+        starts = np.array([stage.start for stage in self._stages], dtype=float)
+        ends = np.array([stage.end for stage in self._stages]) if is_mean else starts + 1
+        return node if is_mean else at_step_end(node), starts / self._steps, ends / self._steps
+
+    def _stepped(self, x: Array) -> dict[Any, Any]:
+        """Each input, with an imaginary step in the one whose derivative each row is for."""
+        stepped = x[:, None] + 1j * STEP * np.eye(len(x))
+        return {("input", name): stepped[i, :, None, None] for name, i in self._columns.items()}
+
+    def _write(self, x: Array, rows: list[int], z: Array, slopes: Array) -> None:
+        """At the start."""
+        known = self._stepped(x) | {("time", "t"): np.float64(0.0)}
         for row in rows:
-            node, is_mean = self._dependents[row]
-            if self._duration and self.timed[row]:
-                shares = _window(stage, is_mean) / self._steps
-                known["time", "t"] = value_of(self._duration, known) * shares + 0 * stepped[0]
-            values = (value_of(node, known) + window)[:, INSTANT]
+            values = np.ravel(value_of(self._dependents[row].node, known))
             z[row], slopes[row] = values[0].real, values.imag / STEP
 
     def polynomials(self) -> list[Polynomial | None]:
@@ -110,12 +132,3 @@ class InputMap:
 def _columns(sizes: dict[str, int]) -> dict[str, int]:
     """Where each starts, if they are laid end to end."""
     return dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-
-
-def _window(stage: Stage | None, is_mean: bool) -> Array:
-    """A stage's start, the instant at which a value is taken, and its end; all in steps."""
-    if stage is None:
-        return np.zeros(3)
-    if is_mean:
-        return np.linspace(stage.start, stage.end, 3)
-    return np.array([stage.start, stage.start + 1, stage.start + 1], dtype=float)

@@ -11,7 +11,7 @@ from ..arrays import Array
 from .input_map import InputMap
 from .outputs.gauges import Linearisation
 from .stepping import Stage
-from .timetable import Timetable
+from .timetable import START, Timetable
 
 KEPT_BYTES = 2**28  # of states; a longer run keeps only some, and solves again from those
 # From a halved stage's two ends, to those of a whole step that ends at its middle at the same rate.
@@ -108,9 +108,26 @@ class Run:
             yield _Step(number, state, previous)
             previous = stage.handed_on(state, previous)
 
+    def with_tangents(self) -> Iterator[tuple[_Step, Array, Array]]:
+        """The start and each step, with the derivatives by x of its state and of the one before."""
+        equations = self.equations
+        changes = np.eye(len(self._x)) if self.slopes is None else self.slopes.T
+        before = equations.first_tangents(changes)
+        yield self.start, before, before
+        for step in self.march(self.first, range(len(equations.stages))):
+            stage = equations.stages[step.number]
+            tangents = equations.pushed(step.state, step.previous, stage.start, before, changes)
+            yield step, tangents, before
+            before = stage.handed_on(tangents, before)
+
+    @property
+    def start(self) -> _Step:
+        return _Step(START, self.first, self.first)
+
     def read(self, step: _Step) -> Linearisation:
         """Of each gauge, with slopes by the step's state and by the one before."""
-        stage, ends = self.equations.stages[step.number], (step.state, step.previous)
+        stage = Stage(START) if step.number == START else self.equations.stages[step.number]
+        ends = step.state, step.previous
         if stage.halved:
             ends = tuple(np.tensordot(HALF_STEP, ends, 1))
         values, by_states, by_inputs = self.equations.read(ends[0], ends[1], stage.start)
@@ -138,13 +155,14 @@ class _Tally:
 
     def __init__(self, timetable: Timetable) -> None:
         self._timetable, count = timetable, len(timetable.names)
-        self._is_peak = np.isin(np.arange(count), timetable.peaks)
-        self.values, self._peak_stages = np.where(self._is_peak, -np.inf, 0.0), np.full(count, -1)
+        self.values, self._peak_stages = np.zeros(count), np.full(count, np.nan)
+        self.values[timetable.peaks] = -np.inf
 
     def add(self, stage: int, readings: Array) -> tuple[Array, Array]:
         """Returns the reading's weight in each output, and the factor on what came before."""
         readings, shares = readings[self._timetable.gauges], self._timetable.shares(stage)
-        is_higher = self._is_peak & ~(readings <= self.values) & ~np.isnan(self.values)
+        is_higher, peaks = np.zeros(len(shares), dtype=bool), self._timetable.peaks_at(stage)
+        is_higher[peaks] = (~(readings <= self.values) & ~np.isnan(self.values))[peaks]
         self.values = np.where(is_higher, readings, self.values + shares * readings)
         self._peak_stages[is_higher] = stage
         return shares + is_higher, np.where(is_higher, 0.0, 1.0)
@@ -157,19 +175,14 @@ class _Tally:
 def _by_tangents(run: Run) -> Solution:
     equations, timetable = run.equations, run.equations.timetable
     tally, gauges = _Tally(timetable), timetable.gauges
-    changes = np.eye(len(equations.inputs.timed)) if run.slopes is None else run.slopes.T
-    before = equations.first_tangents(changes)
-    jacobian = np.zeros((len(gauges), len(changes)))
-    for step in run.march(run.first, range(len(equations.stages))):
-        stage = equations.stages[step.number]
-        tangents = equations.pushed(step.state, step.previous, stage.start, before, changes)
+    jacobian = np.zeros((len(gauges), 1))
+    for step, tangents, before in run.with_tangents():
         if timetable.is_read(step.number):
             values, by_states, by_inputs = run.read(step)
             through_states = by_states[:, 0] @ tangents.T + by_states[:, 1] @ before.T
             slopes = equations.total(through_states) + run.jacobian(by_inputs)
             shares, kept = tally.add(step.number, values)
             jacobian = kept[:, None] * jacobian + shares[:, None] * slopes[gauges]
-        before = stage.handed_on(tangents, before)
     return Solution(tally.values, jacobian, step.state, np.zeros((len(gauges), before.shape[1])))
 
 
@@ -180,6 +193,9 @@ def _by_adjoints(run: Run) -> Solution:
     fitting = int(KEPT_BYTES / equations.total(np.array(run.first.nbytes)))
     length = max(fitting, isqrt(count), 1)
     restarts: dict[int, Array] = {}
+    if timetable.is_read(START):
+        last_read = START, run.read(run.start)
+        tally.add(START, last_read[1].value)
     for step in run.march(run.first, range(count)):
         if step.number % length == 0:
             restarts[step.number], kept = step.previous, []
@@ -215,13 +231,8 @@ class _Sweep:
         # `direct` is what the state before gives to the outputs other than through this solve.
         direct = self._seeds * (0.5 if stage.halved else 0.0)
         seeds = self._seeds - direct
-        if (shares := self._tally.shares(step.number)).any():
-            _, by_states, by_inputs = self._readings.get(step.number) or run.read(step)
-            gauges, weights = equations.timetable.gauges, shares[:, None]
-            seeds = seeds + weights * by_states[gauges, 0]
-            direct = direct + weights * by_states[gauges, 1]
-            self._gradient += weights * by_inputs[gauges]
-            self._has_joined |= shares != 0
+        if read := self._take_reading(step):
+            seeds, direct = seeds + read[0], direct + read[1]
         if (rows := self._has_joined).any():
             adjoints, share, earlier = equations.retreat(*step[1:], stage.start, seeds[rows])
             self._gradient[rows] += share
@@ -233,6 +244,17 @@ class _Sweep:
             self._earlier_parts = [sum(self._earlier_parts, run.jacobian(self._gradient))]
             self._gradient = np.zeros_like(self._gradient)
 
+    def _take_reading(self, step: _Step) -> list[Array]:
+        """Adds its direct share to the gradient. Returns the seeds of its two states, if any."""
+        if not (shares := self._tally.shares(step.number)).any():
+            return []
+        _, by_states, by_inputs = self._readings.get(step.number) or self._run.read(step)
+        gauges, weights = self._run.equations.timetable.gauges, shares[:, None]
+        self._gradient += weights * by_inputs[gauges]
+        self._has_joined |= shares != 0
+        return [weights * by_states[gauges, i] for i in range(2)]
+
     def jacobian(self) -> Array:
         self._run.tune(None)
+        self._seeds = sum(self._take_reading(self._run.start), self._seeds)
         return sum(self._earlier_parts, self._run.jacobian(self._gradient, self._seeds))

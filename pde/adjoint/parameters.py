@@ -41,7 +41,8 @@ class Parameters:
         self.motion = None
         if shapes:
             modes, columns = zip(*shapes, strict=True)
-            self.motion = Motion(mesh, modes, np.r_[columns])
+            is_revolved = any(getattr(p, "is_revolved", False) for p in problem.parameters.values())
+            self.motion = Motion(mesh, modes, np.r_[columns], is_revolved)
         clock = problem.stepping.time if problem.stepping else None
         if any(constant is clock for constant, _ in self._constants):
             raise ValueError("the time cannot be a parameter too: each step sets it.")

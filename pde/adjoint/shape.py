@@ -12,6 +12,7 @@ from ufl.algorithms import extract_type
 
 from ..arrays import Array, Indices
 from ..mesh.validity import INSET, place
+from ..settings import ON_AXIS
 from .forms import compile_form
 from .outputs.reference import cell_map
 
@@ -30,7 +31,10 @@ LEAST_VOLUME = 0.02  # of a cell's first: one squeezed further is as good as tur
 class Motion:
     """The nodes lie at their first places, plus `modes` (nodes, axes, ·) times z[`columns`]."""
 
-    def __init__(self, mesh: Any, modes: Sequence[Array], columns: Indices) -> None:
+    def __init__(
+        self, mesh: Any, modes: Sequence[Array], columns: Indices, is_revolved: bool
+    ) -> None:
+        self._is_revolved = is_revolved
         self._mesh, self.columns, geometry = mesh, columns, mesh.geometry
         self.nodes = geometry.x[:, : geometry.dim]
         for each in modes:
@@ -103,9 +107,18 @@ class Motion:
 
     def fault_at(self, z: Array) -> str | None:
         """Where this shape would turn a cell over, in words; or None. Collective."""
-        shares = (self._volumes(self.nodes_at(z)) / self._first_volumes).min(axis=0)
+        nodes, comm = self.nodes_at(z), self._mesh.comm
+        if self._is_revolved:
+            radii = nodes[:, 0]
+            least, most = (
+                comm.allreduce(radii.min(initial=0), min),
+                comm.allreduce(radii.max(initial=0), max),
+            )
+            if least < -ON_AXIS * most:
+                return f"the shape crosses the axis, as far as x = {least:.3g}."
+        shares = (self._volumes(nodes) / self._first_volumes).min(axis=0)
         cells, worst = self._mesh.geometry.dofmaps[0], []
         if shares.min(initial=1.0) < LEAST_VOLUME:
             worst = [(shares.min(), place(self._first[cells[shares.argmin()]].mean(axis=0)))]
-        found = [each for own in self._mesh.comm.allgather(worst) for each in own]
+        found = [each for own in comm.allgather(worst) for each in own]
         return f"the shape turns over or flattens the cell at {min(found)[1]}." if found else None

@@ -10,6 +10,7 @@ from ..problem import Problem
 from .stepping import stages_of
 
 MOST_TIMES = 1000  # of one history
+START = -1  # the number that stands for the initial state, among the stages
 ON_A_STEP = 1e-9  # of a step: a time this close to a step's end is that end
 
 
@@ -28,6 +29,7 @@ class Timetable:
         self.names: list[str] = []
         self.gauges: list[int] = []
         self.peaks: list[int] = []
+        self._peaks_at_start: list[int] = []
         self._shares: dict[int, dict[int, float]] = defaultdict(dict)  # by stage, then by output
         for gauge, (name, output) in enumerate(problem.outputs.items()):
             if not isinstance(output, History):
@@ -36,6 +38,7 @@ class Timetable:
                 raise ValueError(f"output {name!r} has times, and the problem is steady.")
             elif isinstance(output.times, str) and output.times == "max":
                 self.peaks.append(len(self.names))
+                self._peaks_at_start += self.peaks[-1:] * output.with_start
                 self._add(name, gauge, None)
             else:
                 size = problem.stepping.step_size
@@ -50,11 +53,12 @@ class Timetable:
                 f"output {name!r} has {steps.size:,} times, expected 1 to {MOST_TIMES:,}. List "
                 "those that you need."
             )
-        is_within = steps.min() > 1 - ON_A_STEP and steps.max() < self._ends[-1] + ON_A_STEP
+        earliest = 0 if history.with_start else 1
+        is_within = steps.min() > earliest - ON_A_STEP and steps.max() < self._ends[-1] + ON_A_STEP
         if not is_within or (np.diff(steps) <= ON_A_STEP).any():
             raise ValueError(
                 f"output {name!r} has the times {np.ravel(history.times).tolist()}, expected "
-                f"rising ones from the end of the first step, {size:g}, to that of the last, "
+                f"rising ones from {earliest * size:g} to the end of the last step, "
                 f"{self._ends[-1] * size:g}."
             )
         return np.asarray(steps)
@@ -62,7 +66,7 @@ class Timetable:
     def _add(self, name: str, gauge: int, step: float | None) -> None:
         """Between two stages' ends, an output follows a straight line."""
         if step is not None:
-            place = float(np.interp(step, self._ends, np.arange(len(self._ends))))
+            place = float(np.interp(step, [0, *self._ends], np.arange(START, len(self._ends))))
             stage, share = divmod(place + ON_A_STEP, 1)
             share = share - ON_A_STEP if share > 2 * ON_A_STEP else 0.0
             for each, weight in ((int(stage), 1 - share), (int(stage) + 1, share)):
@@ -73,7 +77,11 @@ class Timetable:
 
     def is_read(self, stage: int) -> bool:
         """Whether any output needs the gauges there."""
-        return bool(self.peaks) or stage in self._shares
+        return bool(self.peaks_at(stage)) or stage in self._shares
+
+    def peaks_at(self, stage: int) -> list[int]:
+        """Those of the `peaks` for which the reading there counts."""
+        return self._peaks_at_start if stage == START else self.peaks
 
     def shares(self, stage: int) -> Array:
         """The weight of the reading there in each output that is no peak."""

@@ -84,8 +84,4 @@ class Names:
                     "Use a smooth step such as tanh, or a shape input."
                 )
             )
-        if node.kind in COMPARISONS and node.leaves("time"):
-            sides = node.operands if ">" in node.kind else node.operands[::-1]
-            gap = replace(node, kind="-", operands=sides)
-            return replace(node, kind="share of step", operands=(gap,))
         return node

@@ -19,8 +19,6 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 _RELATIONS = dict(
     zip(COMPARISONS, (operator.lt, operator.le, operator.gt, operator.ge), strict=True)
 )
-# A time is three numbers along the last axis: a step's start, the instant that is meant, its end.
-INSTANT = 1
 
 
 def _erf(x: Any) -> Any:
@@ -34,15 +32,6 @@ def _atan2(y: Any, x: Any) -> Any:
     if not np.iscomplexobj(x + y):
         return angle
     return angle + 1j * np.imag(np.conj(x) * y) / np.real(x**2 + y**2)
-
-
-def _share_of_step(gap: Any) -> Any:
-    """For which a gap is positive. A plain test would hide how a switch's time matters."""
-    first, last = gap[..., :1], gap[..., -1:]
-    higher = np.where(np.real(first) > np.real(last), first, last)
-    is_crossing = (np.real(first) > 0) != (np.real(last) > 0)
-    change = np.where(is_crossing, 2 * higher - first - last, 1.0)
-    return np.where(is_crossing, higher / change, np.real(first) > 0) + 0 * gap
 
 
 def _table(time: Any, *rows: Any) -> Any:
@@ -68,10 +57,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "atan2": _atan2,
     "erf": _erf,
     "floor": lambda x: np.floor(np.real(x)),
-    "mod": lambda a, b: np.mod(np.real(a), np.real(b)),
+    "mod": lambda a, b: a - b * np.floor(np.real(a) / np.real(b)),
     "max": lambda a, b: np.where(np.real(a) > np.real(b), a, b),
     "min": lambda a, b: np.where(np.real(a) < np.real(b), a, b),
-    "share of step": _share_of_step,
     "table": _table,
 }
 

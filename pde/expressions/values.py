@@ -7,6 +7,7 @@ Each part of an expression that does not depend on the position is a Constant of
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..problem import Field, Shape
 from ..settings import ANY, POSITIVE, Load, Value
 from .algebra import ONE, Inseparable, Patterns, patterns_of
 from .names import Names
-from .numbers import ARITHMETIC, INSTANT, breakdown, value_of
+from .numbers import ARITHMETIC, breakdown, value_of
 from .syntax import Node, evaluate
 
 MOST_PLACES, MOST_TIMES = 64, 65  # at which an expression is tried before a solve
@@ -47,6 +48,10 @@ _IN_UFL: dict[str, Callable[..., Any]] = {
     ">": _step(ufl.gt),
     ">=": _step(ufl.ge),
 }
+
+
+def _factors(node: Node) -> list[Node]:
+    return [f for each in node.operands for f in _factors(each)] if node.kind == "*" else [node]
 
 
 class Values:
@@ -128,7 +133,7 @@ class Values:
                 {("input", n): np.float64(v) for n, v in zip(inputs, numbers, strict=True)}
             )
             for duration in timing:
-                shares = (np.arange(MOST_TIMES)[:, None, None] + [0, 0.5, 1]) / MOST_TIMES
+                shares = (np.arange(MOST_TIMES) + 0.5) / MOST_TIMES
                 known["time", "t"] = value_of(duration, known) * shares
             if broken := next(filter(None, (breakdown(tree, known) for tree in trees)), None):
                 return broken
@@ -138,8 +143,8 @@ class Values:
                     return part.fault("this divides by zero somewhere within the inputs' ranges.")
             if fault is None:
                 return None
-            columns = np.broadcast_arrays(*(value_of(t, known) + np.zeros(3) for t in trees))
-            rows = np.column_stack([column[..., INSTANT].ravel() for column in columns])
+            columns = np.broadcast_arrays(*(value_of(tree, known) for tree in trees))
+            rows = np.column_stack([column.ravel() for column in columns])
             rows = (
                 np.unique(rows, axis=0) if len(trees) > 1 else np.array([rows.min(0), rows.max(0)])
             )
@@ -154,6 +159,12 @@ class Values:
                 return node
             if not node.leaves("axis"):
                 return Node("constant", value=node)
+            if node.kind == "*":  # a product of switches has another mean than their means'
+                uniform = [each for each in _factors(node) if not each.leaves("axis")]
+                if sum(bool(each.leaves("time")) for each in uniform) > 1:
+                    placed = [whole_parts(each) for each in _factors(node) if each.leaves("axis")]
+                    joined = reduce(lambda *pair: replace(node, operands=pair), uniform)
+                    return reduce(lambda *pair: Node("*", pair), placed, whole_parts(joined))
             if node.kind not in _IN_UFL:
                 raise ValueError(node.fault(f"{node.kind} cannot take the position."))
             return Node(node.kind, tuple(map(whole_parts, node.operands)))

@@ -13,7 +13,7 @@ from dolfinx import mesh as meshes
 from ..adjoint.forms import compile_form
 from ..adjoint.outputs.locating import locate
 from ..adjoint.requirements import RestrictedProblem
-from ..arrays import Array, Indices, row_keys
+from ..arrays import Array, Indices, Mask, row_keys
 from ..errors import unknown
 from ..expressions.algebra import ONE, Patterns
 from ..expressions.names import Names
@@ -21,7 +21,7 @@ from ..expressions.syntax import Node
 from ..expressions.values import Values
 from ..outputs import Maximum, PointValue, SmoothMax
 from ..problem import Problem, Shape, Solver, TimeStepping
-from ..settings import ANY, POSITIVE, Load, LogNormalField, Output, Value
+from ..settings import ANY, ON_AXIS, POSITIVE, Load, LogNormalField, Output, Value
 from .data import MeshData
 from .groups import Group
 from .random_field import Expansion, RandomField
@@ -116,7 +116,17 @@ class Domain:
         """Lets these expressions move the mesh. `modes` is (points, axes, amplitudes)."""
         own = modes[self.mesh.geometry.input_global_indices]
         self._moves = amplitudes, modes
-        self.values.add("shape", Shape(own), amplitudes)
+        self.values.add("shape", Shape(own, is_revolved=self.is_revolved), amplitudes)
+
+    @property
+    def on_axis(self) -> Mask:
+        """Which of a body of revolution's points lie on its axis, and stay there."""
+        radii = self.data.points[:, 0]
+        is_on = self.is_revolved & (radii <= ON_AXIS * radii.max())
+        if self._moves:
+            sizes = np.abs(self._moves[1])
+            is_on &= (sizes[:, 0] <= ROUNDING * sizes.max(axis=(0, 1))).all(axis=1)
+        return np.asarray(is_on)
 
     def entities(self, group: Group) -> Indices:
         """This rank's, ghosts too."""
@@ -182,7 +192,12 @@ class Domain:
     def per_size(self, measure: Any) -> fem.Constant:
         """1 over the volume or the area that a measure covers."""
         size = self.mesh.comm.allreduce(fem.assemble_scalar(compile_form(1 * measure)))
-        inverse = fem.Constant(self.mesh, 1 / size)
+        if not size > 0 and not self._moves:
+            raise ValueError(
+                "a total or a mean is given on a group of no size, such as the axis of a body of "
+                "revolution. Choose another group."
+            )
+        inverse = fem.Constant(self.mesh, 1 / size if size > 0 else 1.0)
         if self._moves:
             name = f"(1 / size {len(self._inverse_sizes) + 1})"
             self.parameters[name], self._inverse_sizes[name] = inverse, 1 * measure

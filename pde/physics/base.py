@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from pydantic import Field, PrivateAttr
 
 from ..problem import Problem, Solver
-from ..settings import Output, Section, Selection, Touching, Value
+from ..settings import ON_AXIS, Output, Section, Selection, Touching, Value
 
 if TYPE_CHECKING:
     from ..mesh.domain import Domain
 
-ON_AXIS = 1e-9  # of the largest radius
 HIGHEST_DEGREE = 4  # of the finite elements; each degree compiles and solves several times slower
 Degree = Annotated[int, Field(ge=1, le=HIGHEST_DEGREE)]
 

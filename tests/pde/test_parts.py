@@ -306,3 +306,81 @@ def test_a_long_history_of_a_moving_part_has_its_gradients_on_two_ranks():
     cli("generate", write("long.toml", text + "\n[samples]\ntrain = 1\ntest = 0"), *ON_TWO_RANKS)
     shared = cases.generate("long.toml").load()
     assert_allclose(shared.jac[0], assert_gradients(simulator_of(text), shared.x[0])[1], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("power", "a", "energy", "slope"),
+    [
+        ('"10 * (a < t < a + 0.2)"', 2.3, 2, 0),
+        ('"10 * (a < t < a + 0.2)"', 2.0, 2, 0),
+        ('"10 * (t < a)"', 2.0, 20, 10),
+        ('"10 * (abs(t - 2.5) < a)"', 1e-4, 2e-3, 20),
+        ('"10 * (mod(t, 2) < a / 2)"', 1.4, 14, 10),
+        ('"10 * (mod(t, 0.01) < a / 1000)"', 2, 8, 4),
+        ('"10 * a * (t < 0.4)"', 2, 8, 4),
+        ('"max(0, 1 - abs(t - 1.3) / a)"', 0.2, 0.2, 1),
+        ('"a * floor(3 * t)"', 2, 44, 22),
+        ('[[0, 0], [0.1, "a"], [0.2, 0]]', 2, 0.2, 0.1),
+    ],
+)
+def test_a_load_delivers_its_energy_wherever_it_switches(power, a, energy, slope):
+    bar()
+    problem = f"""
+        time = {{ end = 4, steps = 4, initial = 0 }}
+        regions.all = {{ conductivity = 1, capacity = 1, power = {power} }}
+        """
+    y, jac = solved("heat", problem, "e.mean = 'all'", a=a)
+    assert (y[0], jac[0, 0]) == approx((energy, slope), abs=1e-8)
+
+
+def test_switches_hold_their_place_in_time_and_in_a_product_with_the_position():
+    bar()
+    problem = """
+        time = { end = "a", steps = 4, initial = 0 }
+        regions.all = { conductivity = 1, capacity = 1, source = "20 * x * (t > 0.9) * (t < 0.95)" }
+        """
+    y, jac = solved("heat", problem, "e.mean = 'all'", a=2)
+    assert (y[0], jac[0, 0]) == approx((0.5, 0), abs=1e-8)
+
+
+@pytest.mark.parametrize("times", ["[0]", "[0, 0.5, 1]"])
+def test_the_peak_of_a_body_that_cools_is_its_start(times):
+    bar()
+    problem = """
+        time = { end = 4, steps = 4, initial = "start" }
+        regions.all = { conductivity = 1, capacity = 1, source = "-q" }
+        """
+    read = f"peak = {{ mean = 'all', times = 'max' }}\nT = {{ mean = 'all', times = {times} }}"
+    y, jac = solved("heat", problem, read, start=200, q=3)
+    assert y == approx([200, 200, 198.5, 197][: len(y)])
+    assert_allclose(jac, [[1, 0], [1, 0], [1, -0.5], [1, -1]][: len(y)], atol=1e-9)
+
+
+def test_a_bore_that_a_shape_opens_is_free_and_cannot_cross_the_axis():
+    mapped_mesh("part.msh", lambda u, v: (u, v), (16, 1))
+    problem = """
+        axisymmetric = true
+        shape.u0 = ["a", 0]
+        regions.all = { young = 100, poisson = 0 }
+        boundaries = { u0.pressure = 1, v0.displacement.y = 0 }
+        """
+    read = 'u = { point = [0, 0.5], component = "x" }'
+    assert solved("elasticity", problem, read, a=0.4)[0] == approx([0.004 * 1.16 / 0.84], rel=1e-3)
+    with pytest.raises(ValueError, match="crosses the axis"):
+        solved("elasticity", problem, read, a=-0.1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('axisymmetric = true\nboundaries.u0.power = "a"', "a group of no size"),
+        ('boundaries.middle.resistance = "a"', "whose two sides differ"),
+        ("boundaries.u0.flux = true", "got true, expected a number"),
+        ('boundaries.u0.flux = "x"', "uses no input"),
+    ],
+)
+def test_what_has_no_meaning_is_refused(keys, message):
+    bar()
+    problem = f"regions.all.conductivity = 1\nboundaries.u1.temperature = 0\n{keys}"
+    with pytest.raises(ValueError, match=message):
+        solved("heat", problem, "T.point = [0.5, 0.3]", a=1)

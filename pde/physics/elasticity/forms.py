@@ -11,8 +11,7 @@ from dolfinx import fem
 from ...mesh.domain import Domain
 from ...mesh.groups import Group
 from ...outputs import Frequency, PointValue, Vibration
-from ...settings import Value
-from ..base import ON_AXIS
+from ...settings import ON_AXIS, Value
 from ..masses import density_of, mass_of
 from ..supports import require_support
 from ..unknowns import Unknown, unknowns
@@ -167,11 +166,9 @@ class ElasticForms:
 
     def _on_axis(self, space: Any) -> list[Any]:
         """A body of revolution cannot open along its axis."""
-        data = self.domain.data
-        is_on = data.points[:, 0] <= self._least_radius
-        if not self.domain.is_revolved or not is_on.any():
+        if not (is_on := self.domain.on_axis).any():
             return []
-        axis = Group.of(data.spanned_by(is_on))
+        axis = Group.of(self.domain.data.spanned_by(is_on))
         return [fem.dirichletbc(0.0, self.domain.dofs(space.sub(0), axis), space.sub(0))]
 
     def _require_support(self) -> None:

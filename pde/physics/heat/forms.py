@@ -9,6 +9,7 @@ import numpy as np
 import ufl
 from dolfinx import fem
 
+from ...adjoint.forms import compile_form
 from ...adjoint.stepping import DAMPED_STEPS, MidpointStepping
 from ...mesh.domain import Domain, collapsed
 from ...mesh.groups import Group
@@ -23,6 +24,7 @@ from .settings import HeatBoundary, HeatRegion, HeatSettings, LinearInTemperatur
 STEFAN_BOLTZMANN = 5.670374419e-8  # W/(m² K⁴)
 ZERO_CELSIUS = 273.15  # K
 ROOM_TEMPERATURE = 300.0  # K; Newton's method cannot start radiation at 0 K, where it has no slope
+ON_FACE = 1e-9  # of a cell's size
 SINGULAR = 1e-14  # an eigenvalue that is zero but for rounding
 # Limits are open intervals, so these reach just past the ends that are allowed.
 NOT_NEGATIVE = (-np.finfo(float).tiny, np.inf)
@@ -118,7 +120,8 @@ class HeatForms:
         duration = self.domain.values.duration
         if output.times not in (None, "max") and duration and duration.kind != "number":
             raise ValueError("outputs at given times need a time.end that no input changes.")
-        return read if output.times is None else History(read, output.times)
+        with_start = output.quantity != "heat_flow" and getattr(output, "is_thermal", True)
+        return read if output.times is None else History(read, output.times, with_start)
 
     def _off_its_face(self, interface: Interface, jump: Unknown) -> Any:
         """A jump is zero there, on the face's rim, and where the temperature is fixed."""
@@ -258,11 +261,29 @@ class HeatForms:
                 "insulated and flux boundaries. Give it a temperature, convection or radiation."
             )
 
+    def _require_one_side(self, name: str, point: Sequence[float]) -> None:
+        for face, (_, jump) in self._jumps.items():
+            on_face = fem.Function(self._main.state.function_space)
+            free = self.domain.dofs(jump.space, self._jumps[face][0].face)
+            on_face.x.array[free] = 1.0
+            share = ufl.replace(
+                self.domain.at_point(jump.value, point, f"output {name!r}"), {jump.state: on_face}
+            )
+            if (
+                abs(self.domain.mesh.comm.allreduce(fem.assemble_scalar(compile_form(share))) - 1)
+                < ON_FACE
+            ):
+                raise ValueError(
+                    f"output {name!r} lies on {face!r}, whose two sides differ in temperature. "
+                    "Move the point a little to one side."
+                )
+
     def output(self, name: str, output: Output) -> Any:
         """What reads an entry of `[outputs]`."""
         if output.quantity == "mass":
             return mass_of(self.domain, self.settings.regions, output.group)
         if output.point is not None and self._jumps:
+            self._require_one_side(name, output.point)
             return self.domain.at_point(self.at_end, output.point, f"output {name!r}")
         if output.quantity != "heat_flow":
             return self.domain.output(output, self.at_end)
