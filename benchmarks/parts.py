@@ -27,7 +27,7 @@ from gradfold.cases.generation.simulator import Simulator
 from gradfold.cases.spec.loading import BUNDLED, locate, parse_case
 from gradfold.cases.store.folder import RunFolder
 from gradfold.cases.store.metrics import Metrics
-from gradfold.pde.adjoint.loop import Run
+from gradfold.pde.adjoint.loop import TimeLoop
 
 DECISION = ("--minimise", "mass", "--reliability", 0.999)
 WAVES = 10  # shape inputs
@@ -101,7 +101,7 @@ def forward_run(model, x):
     """The steps of one solve, with no output read and no derivative."""
     equations = model._fastest
     with equations.borrowed():
-        run = Run(equations, x)
+        run = TimeLoop(equations, x)
         for _ in run.march(run.first, range(len(equations.stages))):
             pass
 

@@ -78,7 +78,7 @@ class _Step(NamedTuple):
 def solve_with_adjoint(equations: Equations, x: Array) -> Solution:
     """The outputs and their derivatives by x: by a solve for each output, or for each input."""
     with equations.borrowed():
-        run, timetable = Run(equations, x), equations.timetable
+        run, timetable = TimeLoop(equations, x), equations.timetable
         if timetable.has_history and len(x) < len(timetable.names):
             return _by_tangents(run)
         if len(equations.stages) > 1 or timetable.has_history or run.is_timed:
@@ -86,7 +86,7 @@ def solve_with_adjoint(equations: Equations, x: Array) -> Solution:
         return _in_one_stage(run)
 
 
-class Run:
+class TimeLoop:
     """One solve from start to end. `slopes` is ∂z/∂x at the present stage, or None if z is x."""
 
     def __init__(self, equations: Equations, x: Array) -> None:
@@ -140,7 +140,7 @@ class Run:
         return by_parameters if self.slopes is None else by_parameters @ self.slopes
 
 
-def _in_one_stage(run: Run) -> Solution:
+def _in_one_stage(run: TimeLoop) -> Solution:
     equations = run.equations
     state = equations.advance(run.first, 0)
     values, by_states, gradient = equations.read(state, run.first, 0)
@@ -172,7 +172,7 @@ class _Tally:
         return np.asarray(self._timetable.shares(stage) + (self._peak_stages == stage))
 
 
-def _by_tangents(run: Run) -> Solution:
+def _by_tangents(run: TimeLoop) -> Solution:
     equations, timetable = run.equations, run.equations.timetable
     tally, gauges = _Tally(timetable), timetable.gauges
     jacobian = np.zeros((len(gauges), 1))
@@ -186,7 +186,7 @@ def _by_tangents(run: Run) -> Solution:
     return Solution(tally.values, jacobian, step.state, np.zeros((len(gauges), before.shape[1])))
 
 
-def _by_adjoints(run: Run) -> Solution:
+def _by_adjoints(run: TimeLoop) -> Solution:
     equations, timetable = run.equations, run.equations.timetable
     count, tally = len(equations.stages), _Tally(timetable)
     # Ranks must agree on when to solve again, so the states' size is that on all of them.
@@ -216,7 +216,9 @@ def _by_adjoints(run: Run) -> Solution:
 class _Sweep:
     """Goes backward in time. An output joins in at the last stage at which it is read."""
 
-    def __init__(self, run: Run, tally: _Tally, last_stage: int, reading: Linearisation) -> None:
+    def __init__(
+        self, run: TimeLoop, tally: _Tally, last_stage: int, reading: Linearisation
+    ) -> None:
         self._run, self._tally, self._readings = run, tally, {last_stage: reading}
         count = len(tally.values)
         self._seeds = np.zeros((count, reading.by_states.shape[2]))
