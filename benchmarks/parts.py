@@ -156,7 +156,7 @@ def showcases():
     )
     for name in ("chip-package", "hot-bracket"):
         test = bundled(name).test(300)
-        for seed in FRESH_SEEDS[:2]:
+        for seed in FRESH_SEEDS[2:4]:  # the first two prompted a change to the bracket
             with tempfile.TemporaryDirectory() as folder:
                 gradfold("init", name, folder)
                 case = write_case(folder, f"seed = {seed}\n{locate(name).read_text()}")
