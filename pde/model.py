@@ -8,15 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .adjoint.general import GeneralEquations
-from .adjoint.loop import Equations, Solution, solve_with_adjoint
+from .adjoint.loop import Equations, Solution, Watch, solve_with_adjoint
 from .adjoint.requirements import RestrictedProblem
 from .affine.condensation import condense
 from .affine.equations import AffineEquations
 from .affine.expansion import AffineSystem, NotAffine, expand
-from .affine.terms import SteadyTerms, in_inputs, steady_terms
+from .affine.terms import SteadyTerms, steady_terms
 from .arrays import Array, Indices
 from .errors import SolveError
+from .fields.derived import Recipes, recipes_of
+from .fields.equations import LinearEquations
+from .fields.inputs import TracedInputs, traced_inputs
 from .fields.nodes import Nodes
+from .fields.sensitivity import state_slopes
+from .fields.tracing import Untraceable
+from .fields.trajectory import Trajectory
 from .problem import Problem
 
 
@@ -46,40 +52,81 @@ class AdjointModel:
         self.requirements = [requirement for requirement in stated if requirement.inputs]
         self._names = np.repeat(list(self.input_sizes), list(self.input_sizes.values())).tolist()
         self._tuned = tuned
+        self._linear: dict[tuple[int, ...], LinearEquations] = {}
 
     @cached_property
-    def _expansion(self) -> AffineSystem | NotAffine:
+    def _expansion(self) -> AffineSystem | None:
         try:
             return expand(self.general)
-        except NotAffine as reason:
-            return reason
-
-    def affine_system(self) -> AffineSystem:
-        """The problem as sums of fixed terms. Raises `NotAffine`, with the reason."""
-        if isinstance(self._expansion, NotAffine):
-            raise self._expansion
-        return self._expansion
+        except NotAffine:
+            return None
 
     def why_not_reducible(self) -> str | None:
-        """Why a reduced basis cannot serve this problem, or None if it can."""
-        if self.problem.stepping:
-            return "the problem is transient"
-        if isinstance(self._expansion, NotAffine):
-            return str(self._expansion)
-        if None in self.general.inputs.polynomials():
-            return "an expression is no polynomial in the inputs"
-        return "an output is not linear in the state" if self._expansion.readout is None else None
+        """Why a reduced basis cannot predict this problem's outputs, or None if it can."""
+        if reason := self.why_not_projectable():
+            return reason
+        is_linear = all(gauge.linear for gauge in self.general.gauges)
+        return None if is_linear else "an output is not linear in the state"
 
-    def affine_terms(self) -> SteadyTerms:
-        """The matrices that a reduced basis projects. `ValueError` says why there are none."""
-        if reason := self.why_not_reducible():
-            raise ValueError(
-                f"a reduced basis cannot serve this problem: {reason}. Use another method."
-            )
-        terms, inputs = steady_terms(self.affine_system()), self.general.inputs
-        if inputs.is_plain:
-            return terms
-        return in_inputs(terms, [each or {} for each in inputs.polynomials()], len(self._names))
+    def why_not_projectable(self) -> str | None:
+        """Why a reduced basis cannot even predict the solution, or None if it can."""
+        if self.general.comm.size > 1:
+            return "each solve is spread over several ranks"
+        if not self.general.linear:
+            return "the equation is nonlinear in its state"
+        if self.general.fixed.all():
+            return "boundary conditions fix every unknown"
+        try:
+            self.linear_equations()
+        except Untraceable as part:
+            return f"the forms hold {part}, which a reduced model cannot compute"
+        return None
+
+    def affine_terms(self, columns: Indices | None = None) -> SteadyTerms | None:
+        """The matrices of a steady, affine problem with linear outputs; or else None.
+
+        Here and below, `columns` has the place of each of this model's inputs among the caller's.
+        """
+        system = self._expansion if not self.problem.stepping else None
+        if system is None or system.readout is None:
+            return None
+        return steady_terms(system, traced_inputs(self.general, self._order(columns)))
+
+    def can_linearise(self) -> bool:
+        """Whether `linear_equations` can be had `about` a state."""
+        if self.problem.stepping:
+            return False
+        try:
+            self.linear_equations(about=np.ones(self.unknowns))
+        except Untraceable:
+            return False
+        return True
+
+    def linear_equations(
+        self, columns: Indices | None = None, *, about: Array | None = None
+    ) -> LinearEquations:
+        """What a reduced basis projects, if the problem is linear but has no `affine_terms`.
+
+        For a nonlinear problem, they are those of one Newton step from the state `about`.
+        """
+        if about is not None:
+            return LinearEquations(self.general, self._order(columns), about)
+        if (key := tuple(self._order(columns))) not in self._linear:
+            self._linear[key] = LinearEquations(self.general, self._order(columns))
+        return self._linear[key]
+
+    def field_recipes(self, columns: Indices | None = None) -> tuple[Recipes, TracedInputs]:
+        """How the derived fields follow from the solution and the parameters, and those from x."""
+        nodes = self.nodes
+        recipes = recipes_of(self.general, nodes.reference_nodes, nodes.places is not None)
+        return recipes, traced_inputs(self.general, self._order(columns))
+
+    def state_slopes(self, x: Array, state: Array, modes: Array | None = None) -> Array:
+        """The Jacobian by x of modes @ state, or of the state. It must be the solution at x."""
+        return state_slopes(self.general, x, state, modes)
+
+    def _order(self, columns: Indices | None) -> Indices:
+        return np.arange(len(self._names)) if columns is None else columns
 
     @cached_property
     def _whole(self) -> GeneralEquations | AffineEquations:
@@ -87,7 +134,7 @@ class AdjointModel:
         # Multigrid on an elastic body needs whole nodes, which the free unknowns may not be.
         if not self._tuned or self.general.may_need_rigid_modes:
             return self.general
-        if isinstance(self._expansion, NotAffine):
+        if self._expansion is None:
             return self.general
         return AffineEquations(self._expansion, self.general)
 
@@ -133,19 +180,34 @@ class AdjointModel:
 
     def solve(self, x: ArrayLike) -> Solution:
         """One point, with the state and the adjoints on this rank's own dofs."""
+        return self._solve_whole(x, None)
+
+    def _solve_whole(self, x: ArrayLike, watch: Watch | None) -> Solution:
         (row,) = self._checked(x)
-        solution = _solve(self._whole, row)
+        solution = _solve(self._whole, row, watch)
         if isinstance(self._whole, GeneralEquations):
             return solution._replace(state=solution.state[: self.general.owned])
         adjoints = np.zeros((len(solution.values), self.general.owned))
         adjoints[:, self._whole.system.free] = solution.adjoints
         return solution._replace(state=self._whole.whole(solution.state), adjoints=adjoints)
 
-    def snapshots(self, x: ArrayLike, adjoints: bool = True) -> Iterator[Array]:
-        """Solves at each row of x. Yields the state, with the adjoints in the rows below it."""
+    def solve_for_basis(self, x: ArrayLike) -> tuple[Solution, Array]:
+        """`solve`, and what a reduced basis needs besides the state.
+
+        That is the adjoints of a steady problem, and a transient one's leading modes in time.
+        """
+        if not self.problem.stepping:
+            solution = self.solve(x)
+            return solution, solution.adjoints[: 0 if self.why_not_reducible() else None]
+        trajectory, whole = Trajectory(), getattr(self._whole, "whole", np.asarray)
+        solution = self._solve_whole(x, lambda state: trajectory.add(whole(state)))
+        return solution, trajectory.modes()
+
+    def snapshots(self, x: ArrayLike, for_basis: bool = True) -> Iterator[Array]:
+        """Solves at each row of x. Yields the state, with what a basis needs in the rows below."""
         for row in self._checked(x):
-            solution = self.solve(row)
-            yield np.vstack([solution.state, *(solution.adjoints if adjoints else ())])
+            solution, others = self.solve_for_basis(row) if for_basis else (self.solve(row), ())
+            yield np.vstack([solution.state, *others])
 
     def _checked(self, x: ArrayLike) -> Array:
         rows: Any = np.array(x, dtype=float, ndmin=2, order="C")
@@ -183,8 +245,8 @@ class AdjointModel:
         return motion.fault_at(self.general.inputs.untimed(x)[0]) if motion else None
 
 
-def _solve(equations: Equations, x: Array) -> Solution:
-    solution = solve_with_adjoint(equations, x)
+def _solve(equations: Equations, x: Array, watch: Watch | None = None) -> Solution:
+    solution = solve_with_adjoint(equations, x, watch)
     if not np.isfinite(solution.values.sum() + solution.jacobian.sum()):
         raise SolveError("an output or its gradient is not finite")
     return solution

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import ufl
 from dolfinx import fem, la
 from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import Array, Indices
 from ..problem import Problem
 from .forms import (
+    as_scipy,
     assemble_owned,
     compile_form,
     degree_in,
@@ -48,8 +50,7 @@ class Assembly:
         self._residual_form = compile_form(residual)
         jacobian = derivative(residual, problem.state)
         self.jacobian_form = compile_form(jacobian)
-        timed = self.parameters.terminals_of(self.inputs.timed)
-        self._has_timed_matrix = bool(timed) and degree_in(jacobian, timed) > 0
+        self._has_timed_matrix = self.changes_in_time([jacobian])
         self._matrix = fem.create_matrix(self.jacobian_form, la.BlockMode.expanded)
         rows = self._matrix.indptr[: self.owned + 1]
         columns = self._matrix.index_map(1).local_to_global(self._matrix.indices[: rows[-1]])
@@ -59,11 +60,23 @@ class Assembly:
         self.fixed = np.zeros(len(problem.state.x.array), dtype=bool)
         for bc in problem.bcs:
             self.fixed[bc.dof_indices()[0]] = True
-        self._timed = self._timed_dofs()
-        timed_dofs = int(self._timed.sum())
-        if timed and self.boundary_placement is not None:
+        self.follows_clock = self._timed_dofs()
+        timed_dofs = int(self.follows_clock.sum())
+        if self.inputs.timed.any() and self.boundary_placement is not None:
             timed_dofs += self.boundary_placement[:, self.inputs.timed].count_nonzero()
         self.has_timed_boundary = bool(self.comm.allreduce(timed_dofs))
+
+    def changes_in_time(self, forms: Iterable[ufl.Form]) -> bool:
+        """Whether any of these holds the clock, or a parameter that depends on time."""
+        timed = self.parameters.terminals_of(self.inputs.timed)
+        timed += [] if self._clock is None else [self._clock]
+        return bool(timed) and any(degree_in(form, timed) for form in forms)
+
+    def dependence(self, terminal: Any) -> tuple[Array, Indices, Array]:
+        """`Parameters.dependence`, with the clock as one more parameter after the others."""
+        if terminal is not None and terminal is self._clock:
+            return np.zeros(1), np.array([len(self.parameters)]), np.ones((1, 1))
+        return self.parameters.dependence(terminal)
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -148,11 +161,7 @@ class Assembly:
         self._matrix.set_value(0.0)
         for form in forms:
             fem.assemble_matrix(self._matrix, form)
-        entries = (self._matrix.data, self._matrix.indices, self._matrix.indptr)
-        size = len(self.fixed)
-        # Columns past `size` await other ranks' cells, and are empty.
-        shape = (size, max(size, self._matrix.indices.max(initial=0) + 1))
-        return sparse.csr_array(entries, shape=shape, copy=True)[:, :size]
+        return as_scipy(self._matrix, len(self.fixed), len(self.fixed))
 
     def with_ghosts(self, owned: Array) -> Array:
         """With the values of other ranks' dofs after this rank's own. Collective."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import ufl
 from dolfinx import fem, jit, la
+from scipy import sparse
 from ufl import classes
 from ufl.algorithms import estimate_total_polynomial_degree, expand_derivatives
 from ufl.corealg.traversal import unique_post_traversal
@@ -72,15 +73,6 @@ def degree_in(form: ufl.Form, terminals: Collection[Any]) -> float:
     return max((degrees[integral.integrand()] for integral in form.integrals()), default=0.0)
 
 
-def divides_by(form: ufl.Form, terminal: Any) -> bool:
-    """Whether this coefficient stands alone as a denominator somewhere in the form."""
-    return any(
-        isinstance(node, classes.Division) and node.ufl_operands[1] is terminal
-        for integral in form.integrals()
-        for node in unique_post_traversal(integral.integrand())
-    )
-
-
 @contextmanager
 def form_cache(comm: Any, signature: str) -> Iterator[dict[str, Any]]:
     """JIT options for a cache that survives kills and crowds. Collective.
@@ -106,6 +98,14 @@ def compile_form(form: ufl.Form) -> fem.Form:
     """Collective."""
     with form_cache(form.ufl_domain().ufl_cargo().comm, form.signature()) as options:
         return fem.form(form, jit_options=options)
+
+
+def as_scipy(matrix: Any, rows: int, columns: int) -> Any:
+    """A copy of what this rank has assembled. Later columns await other ranks, and are empty."""
+    shape = rows, max(columns, matrix.indices.max(initial=0) + 1)
+    return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape, copy=True)[
+        :, :columns
+    ]
 
 
 def assemble_owned(form: fem.Form, vector: Any) -> Array:

@@ -159,10 +159,9 @@ class GeneralEquations(Assembly):
         """One step's adjoint solve: see `Equations.retreat`."""
         self.load(state, previous, time)
         self._factor()
-        adjoints, earlier = np.zeros_like(seeds), np.zeros_like(seeds)
+        adjoints, earlier = self.solve_free(seeds, transpose=True), np.zeros_like(seeds)
         gradient = np.zeros((len(seeds), len(self.parameters)))
         for i, seed in enumerate(seeds):
-            adjoints[i] = self.solve_free(seed, transpose=True)
             self._multiplier.x.array[:] = self.with_ghosts(adjoints[i])
             gradient[i] = -self._residual_gradient()
             if self.boundary_placement is not None:

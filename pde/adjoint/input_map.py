@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Mask
 from ..errors import unknown
-from ..expressions.algebra import ONE, Polynomial, polynomial_of
+from ..expressions.algebra import ONE
 from ..expressions.numbers import value_of
 from ..expressions.syntax import Node
 from ..expressions.timeline import Timeline, at_step_end
@@ -21,7 +21,14 @@ STEP = 1e-30  # imaginary, so that a derivative loses no digit
 
 
 class InputMap:
-    """`sizes` are those of the inputs. With no expressions it `is_plain`, and z is x."""
+    """With no expressions it `is_plain`, and z is x.
+
+    Attributes:
+        sizes, columns: of each input, and where it starts in x.
+        copying: (parameters, inputs), for the parameters that are inputs themselves.
+        dependents: by its place in z, the expression that sets a parameter.
+        sized: by its place in z, what measures the group of whose size a parameter is the inverse.
+    """
 
     def __init__(self, problem: Problem, parameters: Parameters) -> None:
         self._parameters, self._steps = (
@@ -32,48 +39,48 @@ class InputMap:
         self._means: tuple[bytes, Any] = b"", None  # of the timed parameters, at the latest x
         stated = problem if isinstance(problem, RestrictedProblem) else None
         dependents, inverses = (stated.dependents, stated.inverse_sizes) if stated else ({}, {})
-        self._duration = stated.duration if stated else None
+        self.duration = stated.duration if stated else None
         own = _columns(parameters.sizes)
-        self._dependents: dict[int, Dependent] = {
+        self.dependents: dict[int, Dependent] = {
             own[name] + i: each for name in dependents for i, each in enumerate(dependents[name])
         }
-        self._inverses = {own[n]: FormGauge(inverses[n], problem, parameters) for n in inverses}
+        self.sized = {own[n]: FormGauge(inverses[n], problem, parameters) for n in inverses}
 
         plain = {
             n: size for n, size in parameters.sizes.items() if n not in {*dependents, *inverses}
         }
-        named = (name for each in self._dependents.values() for name in self._inputs_of(each))
+        named = (name for each in self.dependents.values() for name in self._inputs_of(each))
         self.sizes = plain | {name: 1 for name in named if name not in plain}
         if not self.sizes:
             raise ValueError(NO_INPUT)
         for name in problem.limits.keys() - self.sizes.keys():
             raise unknown("parameter to limit", name, self.sizes)
-        self._columns = _columns(self.sizes)
+        self.columns = _columns(self.sizes)
         self.is_plain = not (dependents or inverses)
-        self._copying = np.zeros((len(parameters), sum(self.sizes.values())))
+        self.copying = np.zeros((len(parameters), sum(self.sizes.values())))
         for name, size in plain.items():
-            self._copying[own[name] + np.arange(size), self._columns[name] + np.arange(size)] = 1
+            self.copying[own[name] + np.arange(size), self.columns[name] + np.arange(size)] = 1
         self.timed: Mask = np.zeros(len(parameters), dtype=bool)
-        for row, each in self._dependents.items():
+        for row, each in self.dependents.items():
             self.timed[row] = bool(each.node.leaves("time"))
 
     def _inputs_of(self, dependent: Dependent) -> list[str]:
-        is_timed = self._duration is not None and dependent.node.leaves("time")
-        of_time = self._duration.leaves("input") if self._duration and is_timed else []
+        is_timed = self.duration is not None and dependent.node.leaves("time")
+        of_time = self.duration.leaves("input") if self.duration and is_timed else []
         return [*dependent.node.leaves("input"), *of_time]
 
     @property
     def reach(self) -> Mask:
         """(parameters, inputs): which of the inputs each parameter's expression names."""
-        reach = self._copying > 0
-        for row, each in self._dependents.items():
-            reach[row, [self._columns[name] for name in self._inputs_of(each)]] = True
+        reach = self.copying > 0
+        for row, each in self.dependents.items():
+            reach[row, [self.columns[name] for name in self._inputs_of(each)]] = True
         return reach
 
     def first(self, x: Array) -> tuple[Array, Array]:
         """z and ∂z/∂x at the start. With a shape, this moves the mesh. Collective."""
         z, slopes = self.untimed(x)
-        for row, gauge in self._inverses.items():
+        for row, gauge in self.sized.items():
             self._parameters.set(z)
             size, _, by_parameters = gauge.read()
             z[row] = 1 / size
@@ -82,8 +89,8 @@ class InputMap:
 
     def untimed(self, x: Array) -> tuple[Array, Array]:
         """As `first`, without the sizes of groups."""
-        z, slopes = self._copying @ x, self._copying.copy()
-        self._write(x, [*self._dependents], z, slopes)
+        z, slopes = self.copying @ x, self.copying.copy()
+        self._write(x, [*self.dependents], z, slopes)
         return z, slopes
 
     def retime(self, x: Array, stage: Stage | None, z: Array, slopes: Array) -> None:
@@ -93,7 +100,7 @@ class InputMap:
             return self._write(x, rows, z, slopes)
         if self._means[0] != x.tobytes():
             known = self._stepped(x)
-            timeline = Timeline(known, value_of(self._duration or ONE, known))
+            timeline = Timeline(known, value_of(self.duration or ONE, known))
             means = [timeline.means(*self.over_steps(row)) for row in rows]
             self._means = x.tobytes(), np.array(means)
         values = self._means[1][..., self._stages[stage]]
@@ -102,7 +109,7 @@ class InputMap:
 
     def over_steps(self, row: int) -> tuple[Node, Array, Array]:
         """A timed parameter is the mean of this, from each stage's start to its end in the run."""
-        node, is_mean = self._dependents[row]
+        node, is_mean = self.dependents[row]
         starts = np.array([stage.start for stage in self._stages], dtype=float)
         ends = np.array([stage.end for stage in self._stages]) if is_mean else starts + 1
         return node if is_mean else at_step_end(node), starts / self._steps, ends / self._steps
@@ -110,23 +117,14 @@ class InputMap:
     def _stepped(self, x: Array) -> dict[Any, Any]:
         """Each input, with an imaginary step in the one whose derivative each row is for."""
         stepped = x[:, None] + 1j * STEP * np.eye(len(x))
-        return {("input", name): stepped[i, :, None, None] for name, i in self._columns.items()}
+        return {("input", name): stepped[i, :, None, None] for name, i in self.columns.items()}
 
     def _write(self, x: Array, rows: list[int], z: Array, slopes: Array) -> None:
         """At the start."""
         known = self._stepped(x) | {("time", "t"): np.float64(0.0)}
         for row in rows:
-            values = np.ravel(value_of(self._dependents[row].node, known))
+            values = np.ravel(value_of(self.dependents[row].node, known))
             z[row], slopes[row] = values[0].real, values.imag / STEP
-
-    def polynomials(self) -> list[Polynomial | None]:
-        """Each parameter as one of the inputs, where it is one."""
-        return [
-            polynomial_of(self._dependents[row].node, self._columns)
-            if row in self._dependents
-            else {(int(copied.argmax()),): 1.0}
-            for row, copied in enumerate(self._copying)
-        ]
 
 
 def _columns(sizes: dict[str, int]) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """The adjoint method and its forward twin, written once for every way of assembling."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from math import isqrt
 from typing import NamedTuple, Protocol
@@ -12,6 +13,8 @@ from .input_map import InputMap
 from .outputs.gauges import Linearisation
 from .stepping import Stage
 from .timetable import START, Timetable
+
+type Watch = Callable[[Array], None]
 
 KEPT_BYTES = 2**28  # of states; a longer run keeps only some, and solves again from those
 # From a halved stage's two ends, to those of a whole step that ends at its middle at the same rate.
@@ -75,10 +78,13 @@ class _Step(NamedTuple):
     previous: Array
 
 
-def solve_with_adjoint(equations: Equations, x: Array) -> Solution:
-    """The outputs and their derivatives by x: by a solve for each output, or for each input."""
+def solve_with_adjoint(equations: Equations, x: Array, watch: Watch | None = None) -> Solution:
+    """The outputs and their derivatives by x: by a solve for each output, or for each input.
+
+    `watch` is shown the first state, and that after each stage.
+    """
     with equations.borrowed():
-        run, timetable = TimeLoop(equations, x), equations.timetable
+        run, timetable = TimeLoop(equations, x, watch), equations.timetable
         if timetable.has_history and len(x) < len(timetable.names):
             return _by_tangents(run)
         if len(equations.stages) > 1 or timetable.has_history or run.is_timed:
@@ -89,12 +95,15 @@ def solve_with_adjoint(equations: Equations, x: Array) -> Solution:
 class TimeLoop:
     """One solve from start to end. `slopes` is ∂z/∂x at the present stage, or None if z is x."""
 
-    def __init__(self, equations: Equations, x: Array) -> None:
+    def __init__(self, equations: Equations, x: Array, watch: Watch | None = None) -> None:
         self.equations, self._x, inputs = equations, x, equations.inputs
         self.slopes: Array | None
         self._z, self.slopes = (x, None) if inputs.is_plain else inputs.first(x)
         self.is_timed = not inputs.is_plain and bool(inputs.timed.any())
         self.first = equations.start(self._z)
+        self._watch, self._reached = watch, 0  # a stage that is solved again is not shown again
+        if watch:
+            watch(self.first)
 
     def tune(self, stage: Stage | None) -> None:
         if self.is_timed and self.slopes is not None:
@@ -107,6 +116,9 @@ class TimeLoop:
             state = self.equations.advance(previous, stage.start)
             yield _Step(number, state, previous)
             previous = stage.handed_on(state, previous)
+            if self._watch and number == self._reached:
+                self._watch(previous)
+                self._reached += 1
 
     def with_tangents(self) -> Iterator[tuple[_Step, Array, Array]]:
         """The start and each step, with the derivatives by x of its state and of the one before."""
@@ -184,6 +196,11 @@ def _by_tangents(run: TimeLoop) -> Solution:
             shares, kept = tally.add(step.number, values)
             jacobian = kept[:, None] * jacobian + shares[:, None] * slopes[gauges]
     return Solution(tally.values, jacobian, step.state, np.zeros((len(gauges), before.shape[1])))
+
+
+def last_tangents(equations: Equations, x: Array) -> Array:
+    """The last state's derivative by each input: (inputs, unknowns)."""
+    return deque(TimeLoop(equations, x).with_tangents(), maxlen=1)[0][1]
 
 
 def _by_adjoints(run: TimeLoop) -> Solution:

@@ -7,13 +7,16 @@ import basix.ufl
 import numpy as np
 import ufl
 from dolfinx import fem
+from scipy import sparse
 from ufl.algorithms import extract_type
 from ufl.algorithms.map_integrands import map_integrands
 
-from ..arrays import Array, Mask
+from ..arrays import Array, Indices, Mask
 from ..problem import Field, Problem, Shape
 from .forms import compile_form, derivative
 from .shape import Motion
+
+MANY_MODES = 8  # to assemble a matrix costs as much as to assemble so many vectors
 
 
 class Parameters:
@@ -24,7 +27,7 @@ class Parameters:
         self._constants: list[tuple[fem.Constant, slice]] = []
         self._fields: list[tuple[Field, slice]] = []
         shapes: list[tuple[Array, slice]] = []
-        mesh = problem.state.function_space.mesh
+        self._mesh = mesh = problem.state.function_space.mesh
         self.comm, self.current = mesh.comm, np.empty(0)
         for name, parameter in problem.parameters.items():
             if isinstance(parameter, Shape):
@@ -74,6 +77,14 @@ class Parameters:
         functions = [*self._bases] if self._stand_in is None else [*self._bases, self._stand_in]
         arrays = [f.x.array for f in functions] + [c.value for c, _ in self._constants]
         return [*arrays, self.motion.nodes] if self.motion else arrays
+
+    @property
+    def wide_fields(self) -> list[tuple[Field, slice]]:
+        """The coefficients that have many modes, with their columns."""
+        coefficients = [
+            (f, own) for f, own in self._fields if any(f.function is c for c in self._coefficients)
+        ]
+        return [(field, own) for field, own in coefficients if field.modes.shape[1] >= MANY_MODES]
 
     def set(self, x: Array) -> None:
         """Writes x into the Constants and the fields, and moves the mesh."""
@@ -141,6 +152,27 @@ class Parameters:
             return compiled + (by_shape(dx) if by_shape else [])
 
         return along
+
+    def dependence(self, terminal: Any) -> tuple[Array, Indices, Array]:
+        """The entries of a Constant or a Function, as base + modes @ x[columns]: those three.
+
+        None stands for the mesh, whose entries are its nodes' coordinates.
+        """
+        if terminal is None and self.motion:
+            return self.motion.dependence
+        if terminal is None:
+            base = self._mesh.geometry.x[:, : self._mesh.geometry.dim].ravel()
+        elif isinstance(terminal, fem.Constant):
+            for constant, own in self._constants:
+                if constant is terminal:
+                    return np.zeros(own.stop - own.start), np.r_[own], np.eye(own.stop - own.start)
+            base = np.ravel(terminal.value)
+        else:
+            base = self._bases.get(terminal, terminal.x.array)
+        fields = [(field.modes, own) for field, own in self._fields if field.function is terminal]
+        modes = [each.toarray() if sparse.issparse(each) else each for each, _ in fields]
+        columns = np.r_[:0, *(own for _, own in fields)]
+        return np.array(base), columns, np.hstack([np.empty((len(base), 0)), *modes])
 
     def terminals_of(self, chosen: Mask) -> list[Any]:
         """The Constants and Functions that these columns of x write into."""

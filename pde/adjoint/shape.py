@@ -50,6 +50,11 @@ class Motion:
         node_of_dof[self._space.dofmap.list] = geometry.dofmaps[0]
         self._by_dof = by_node[node_of_dof].reshape(-1, len(columns))
 
+    @property
+    def dependence(self) -> tuple[Array, Indices, Array]:
+        """The nodes' coordinates in one row, as base + modes @ z[columns]: those three."""
+        return self._first.ravel(), self.columns, self._modes
+
     def nodes_at(self, z: Array) -> Array:
         """(nodes, axes)"""
         return np.asarray(self._first + (self._modes @ z[self.columns]).reshape(self._first.shape))

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import ufl
-from dolfinx import fem
+from dolfinx import fem, la
 from scipy import sparse
 
 from ..arrays import Array
 from .assembly import Assembly
-from .forms import compile_form, degree_in, derivative, owned_sum
+from .forms import as_scipy, compile_form, derivative, owned_sum
 from .loop import KEPT_BYTES
 
 FEWEST_STEPS = 16  # to assemble a matrix costs as much as to assemble several vectors
@@ -28,8 +28,7 @@ class TangentLoads:
         self._assembly, self._states = assembly, assembly.problem.states
         self._vector = fem.create_vector(assembly.space)
         self._slopes = [derivative(assembly.residual, state) for state in self._states]
-        timed = assembly.parameters.terminals_of(assembly.inputs.timed)
-        is_timed = not assembly.autonomous or any(degree_in(s, timed) for s in self._slopes)
+        is_timed = not assembly.autonomous or assembly.changes_in_time(self._slopes)
         self._keeps_matrices = assembly.linear and not is_timed and assembly.steps >= FEWEST_STEPS
         self.forget()
 
@@ -50,8 +49,32 @@ class TangentLoads:
         if self._keeps_matrices and size * (1 + len(changes)) <= KEPT_BYTES:
             shares = self._by_products(known_parts, changes)
         else:
-            shares = np.array([*map(self._assembled, known_parts, changes, strict=True)])
+            through_fields, changes = self._through_wide_fields(changes)
+            shares = through_fields + np.array(
+                [*map(self._assembled, known_parts, changes, strict=True)]
+            )
         return tangents, np.array([*map(self._summed, shares)])
+
+    @cached_property
+    def _wide_fields(self) -> list[tuple[fem.Form, Any, Any, slice]]:
+        """For each field with many modes: ∂F/∂field, its matrix, the modes and their columns."""
+        found = []
+        for field, columns in self._assembly.parameters.wide_fields:
+            if not (slope := derivative(self._assembly.residual, field.function)).empty():
+                matrix = fem.create_matrix(form := compile_form(slope), la.BlockMode.expanded)
+                found.append((form, matrix, field.modes, columns))
+        return found
+
+    def _through_wide_fields(self, changes: Array) -> tuple[Any, Array]:
+        """One matrix serves all of a field's modes. Returns their shares, and the other changes."""
+        shares, others = 0.0, changes.copy()
+        for form, matrix, modes, columns in self._wide_fields:
+            matrix.set_value(0.0)
+            fem.assemble_matrix(matrix, form)
+            slope = as_scipy(matrix, len(self._vector.array), modes.shape[0])
+            shares = shares + (slope @ (modes @ changes[:, columns].T)).T
+            others[:, columns] = 0.0
+        return shares, others
 
     def _summed(self, share: Array) -> Array:
         self._vector.array[:] = share
@@ -71,9 +94,11 @@ class TangentLoads:
     def _assembled(self, of_states: Array, change: Array) -> Array:
         """This rank's share of the residual's change, on its own dofs and its ghosts."""
         directions, forms_along = self._residual_change
+        share = np.zeros(len(self._vector.array))
+        if not (of_states.any() or change.any()):
+            return share
         for direction, values in zip(directions, np.split(of_states, len(directions)), strict=True):
             direction.x.array[:] = values
-        share = np.zeros(len(self._vector.array))
         for form in forms_along(change):
             fem.assemble_vector(share, form)
         return share

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..adjoint.forms import compile_form, degree_in, derivative, divides_by
+from ..adjoint.forms import compile_form, degree_in, derivative
 from ..adjoint.general import GeneralEquations
 from ..arrays import Array, Indices
-from ..problem import Field
 
 # A polynomial probed this far out shows its highest terms free of the lower ones' rounding.
 # It is a power of two, so that dividing by it is exact.
@@ -114,28 +113,9 @@ def _require_linear_polynomial(equations: GeneralEquations) -> None:
     if equations.has_timed_boundary:
         raise NotAffine("a boundary value changes in time")
     if degree_in(equations.residual, equations.parameters.terminals) == np.inf:
-        raise NotAffine(_why_no_polynomial(equations))
+        raise NotAffine("the equation is no polynomial in its inputs")
     if equations.fixed.all():
         raise NotAffine("boundary conditions fix every unknown")
-
-
-def _why_no_polynomial(equations: GeneralEquations) -> str:
-    """Names the first input in which the residual is no polynomial."""
-    residual, varied = equations.residual, set(equations.parameters.terminals)
-    terminals = {
-        name: parameter.function if isinstance(parameter, Field) else parameter
-        for name, parameter in equations.problem.parameters.items()
-    }
-    name = next(
-        name
-        for name, terminal in terminals.items()
-        if terminal in varied and degree_in(residual, [terminal]) == np.inf
-    )
-    reason = f"the equation is not affine in its input {name!r}"
-    is_field = isinstance(equations.problem.parameters[name], Field)
-    if not is_field and divides_by(residual, terminals[name]):
-        return f"{reason}, by which it divides (make the reciprocal, 1/{name}, the input instead)"
-    return reason
 
 
 def _is_symmetric(matrix: Any) -> bool:

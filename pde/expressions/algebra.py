@@ -1,7 +1,6 @@
-"""Two ways to take an expression apart: into monomials, and into patterns with amplitudes."""
+"""Takes an expression apart, into fixed patterns in space and their amplitudes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import product
 
@@ -9,9 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from .numbers import OPERATIONS
-from .syntax import Node, evaluate
+from .syntax import Node
 
-type Polynomial = dict[tuple[int, ...], float]  # by the inputs that each monomial multiplies
 type Patterns = dict[Node, Array]  # a sum: each amplitude, times its pattern at some points
 
 ONE = Node("number", value=1.0)
@@ -19,54 +17,7 @@ HIGHEST_POWER = 8
 
 
 class Inseparable(Exception):
-    """An expression does not have the wanted form. Its argument, if any, is the part at fault."""
-
-
-def times(left: Polynomial, right: Polynomial) -> Polynomial:
-    """The product of two polynomials."""
-    total: Polynomial = defaultdict(float)
-    for (first, a), (second, b) in product(left.items(), right.items()):
-        total[tuple(sorted(first + second))] += a * b
-    return dict(total)
-
-
-def _plus(left: Polynomial, right: Polynomial, sign: int = 1) -> Polynomial:
-    return {key: left.get(key, 0.0) + sign * right.get(key, 0.0) for key in left | right}
-
-
-def _refuse(*_: object) -> Polynomial:
-    raise Inseparable
-
-
-def polynomial_of(node: Node, columns: Mapping[str, int]) -> Polynomial | None:
-    """Of the inputs, which have these `columns`; None if it is no polynomial."""
-
-    def constant(polynomial: Polynomial) -> float:
-        return polynomial[()] if polynomial.keys() == {()} else _refuse()[()]
-
-    def power(base: Polynomial, exponent: Polynomial) -> Polynomial:
-        if (count := constant(exponent)) not in range(HIGHEST_POWER + 1):
-            raise Inseparable
-        return reduce(times, [base] * int(count), {(): 1.0})
-
-    def leaf(node: Node) -> Polynomial:
-        if node.kind == "number":
-            return {(): node.value}
-        return {(columns[node.value],): 1.0} if node.kind == "input" else _refuse()
-
-    operations: dict[str, Callable[..., Polynomial]] = dict.fromkeys(OPERATIONS, _refuse)
-    operations |= {
-        "+": _plus,
-        "-": lambda a, b: _plus(a, b, -1),
-        "negative": lambda a: _plus({}, a, -1),
-        "*": times,
-        "/": lambda a, b: times(a, {(): 1 / constant(b)}),
-        "**": power,
-    }
-    try:
-        return dict(evaluate(node, leaf, operations))
-    except Inseparable:
-        return None
+    """An expression does not have the wanted form. Its argument is the part at fault."""
 
 
 def patterns_of(node: Node, position: Sequence[Patterns]) -> Patterns:

@@ -18,11 +18,11 @@ from scipy import sparse
 from ..adjoint.requirements import Dependent, Requirement
 from ..arrays import Array, Indices
 from ..problem import Field, Shape
-from ..settings import ANY, POSITIVE, Load, Value
+from ..settings import ANY, Load, Value
 from .algebra import ONE, Inseparable, Patterns, patterns_of
 from .names import Names
 from .numbers import ARITHMETIC, breakdown, value_of
-from .syntax import Node, evaluate
+from .syntax import Node, evaluate, parse
 
 MOST_PLACES, MOST_TIMES = 64, 65  # at which an expression is tried before a solve
 
@@ -86,11 +86,26 @@ class Values:
             raise ValueError(tree.fault("this is one number, and cannot depend on the position."))
         return self.value(given, what, limits)
 
-    def reciprocal(self, given: Value, what: str) -> Any:
-        """1 over a positive value, as an expression of its own: a form is affine in that."""
-        if (tree := self._checked(given, what, POSITIVE)).kind == "number":
-            return fem.Constant(self.mesh, 1 / tree.value)
-        return self._in_ufl(replace(tree, kind="/", operands=(ONE, tree), value=None))
+    def functions_of(
+        self, given: Value, what: str, limits: tuple[float, float], formulas: Sequence[str]
+    ) -> list[Any]:
+        """Formulas in one value v, as expressions of their own: a form is affine in those."""
+        argument = self._checked(given, what, limits)
+
+        def bound(node: Node) -> Node:
+            if node.kind == "name":
+                return argument
+            return replace(
+                argument,
+                kind=node.kind,
+                operands=tuple(map(bound, node.operands)),
+                value=node.value,
+            )
+
+        trees = [bound(parse(formula, what)) for formula in formulas]
+        if argument.kind == "number":
+            return [fem.Constant(self.mesh, value_of(tree, {})) for tree in trees]
+        return [*map(self._in_ufl, trees)]
 
     def _checked(self, given: Load, what: str, limits: tuple[float, float]) -> Node:
         def outside(numbers: list[float]) -> str | None:

@@ -14,9 +14,10 @@ from ..adjoint.forms import compile_form, derivative
 from ..adjoint.general import GeneralEquations
 from ..adjoint.outputs.points import parts_of, values_at
 from ..adjoint.outputs.pointwise import compile_expression
-from ..arrays import Array, Indices
+from ..arrays import Array, Indices, Mask
 from ..problem import Field, Shape
 
+MARK_ROUNDING = 1e-10  # of a function's range, in its value at a node
 _MESHIO_NAMES = {"interval": "line", "quadrilateral": "quad", "tetrahedron": "tetra"}
 
 
@@ -42,9 +43,10 @@ class Nodes:
         self.cell_type = _MESHIO_NAMES.get(name, name) + (str(count) if has_midpoints else "")
         vtk_order = np.argsort(cpp.io.perm_vtk(mesh.topology.cell_type, count))
         self.cells: Indices = self._cell_nodes[:, vtk_order]
-        self._reference_nodes = np.array(element.basix_element.points)[vtk_order]
+        self.reference_nodes = np.array(element.basix_element.points)[vtk_order]
         self.name = "state" if state.name == "f" else str(state.name)
         sizes = [int(np.prod(part.ufl_shape)) for part in parts_of(state)]
+        self.part_dofs = part_dofs(general.space)
         self.parts = tuple(zip(_part_names(self.name, len(sizes)), sizes, strict=True))
 
     @cached_property
@@ -55,6 +57,30 @@ class Nodes:
 
     def values(self, dofs: Array) -> Array:
         """(nodes, components), for a function of the state's space with these dofs."""
+        return self._evaluated(dofs) if self._dofs_at_nodes is None else dofs[self._dofs_at_nodes]
+
+    @cached_property
+    def _nearest_dofs(self) -> tuple[Indices, Mask]:
+        """Which dof each value at a node is, and whether it is one at all."""
+        marks = np.random.default_rng(0).permutation(self._general.owned) + 1.0
+        marks += np.sqrt(marks) % 1 / 4  # so that no mean of marks is a mark
+        values = self._evaluated(marks)
+        nearest = np.argsort(marks)[np.clip(values.round().astype(int) - 1, 0, len(marks) - 1)]
+        return nearest, np.abs(marks[nearest] - values) < MARK_ROUNDING * len(marks)
+
+    @cached_property
+    def _dofs_at_nodes(self) -> Indices | None:
+        nearest, is_dof = self._nearest_dofs
+        return nearest if is_dof.all() else None
+
+    @cached_property
+    def places(self) -> Indices | None:
+        """Of the dofs among the flattened `values`; None if some dof is no value at a node."""
+        (nearest, is_dof), places = self._nearest_dofs, np.full(self._general.owned, -1)
+        places[nearest[is_dof]] = np.flatnonzero(is_dof)
+        return places if (places >= 0).all() else None
+
+    def _evaluated(self, dofs: Array) -> Array:
         function = fem.Function(self._general.space)
         function.x.array[:] = dofs
         return values_at(parts_of(function), self.points, self._hosts)
@@ -74,7 +100,7 @@ class Nodes:
         if not self._general.parameters.motion:
             return self.points
         position = compile_expression(
-            ufl.SpatialCoordinate(self._mesh), self._reference_nodes, self._mesh.comm
+            ufl.SpatialCoordinate(self._mesh), self.reference_nodes, self._mesh.comm
         )
         points = np.zeros_like(self.points)
         with self._at(x):
@@ -88,7 +114,7 @@ class Nodes:
         with self._at(x):
             general.load(state, state)
             return {
-                name: compile_expression(formula, self._reference_nodes, self._mesh.comm)
+                name: compile_expression(formula, self.reference_nodes, self._mesh.comm)
                 .eval(self._mesh, cells)
                 .reshape(*self.cells.shape, -1)
                 for name, formula in general.problem.derived.items()
@@ -140,6 +166,13 @@ class Nodes:
                         block[dict(listed)[integral.subdomain_id()], 0] = 1.0
             columns.append(block)
         return sparse.hstack(columns, format="csr") @ sparse.csr_array(self._general.inputs.reach)
+
+
+def part_dofs(space: Any) -> list[Indices]:
+    """The dofs of each part of a mixed space, or else all of them."""
+    if not space.ufl_element().is_mixed:
+        return [np.arange(space.dofmap.index_map.size_local * space.dofmap.index_map_bs)]
+    return [np.unique(space.sub(i).dofmap.list) for i in range(space.num_sub_spaces)]
 
 
 def _part_names(name: str, count: int) -> list[str]:

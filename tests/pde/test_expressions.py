@@ -15,7 +15,6 @@ from support import samples_of, simulator_of, write
 from gradfold import cases
 from gradfold import surrogate as gs
 from gradfold.cases.tables.measurements import read_measurements
-from gradfold.pde.expressions.algebra import polynomial_of
 from gradfold.pde.expressions.names import Names
 from gradfold.pde.expressions.numbers import value_of
 
@@ -35,12 +34,9 @@ POLYNOMIALS = st.recursive(
 
 
 @given(POLYNOMIALS)
-def test_values_and_monomials_agree_with_pythons_arithmetic(text):
+def test_values_agree_with_pythons_arithmetic(text):
     tree, truth = NAMES.tree(text, "key"), eval(text, {"a": 0.7, "b": 1.3, "held": 3})
-    monomials = polynomial_of(tree, {"a": 0, "b": 1})
     assert value_of(tree, KNOWN) == approx(truth)
-    total = sum(c * math.prod([0.7, 1.3][i] for i in key) for key, c in monomials.items())
-    assert total == approx(truth, abs=1e-6)
 
 
 @pytest.mark.parametrize(

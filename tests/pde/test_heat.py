@@ -97,7 +97,7 @@ def test_ranges_that_hold_an_indefinite_conductivity_are_refused(law, diagonal):
 def test_no_point_with_an_indefinite_conductivity_is_solved():
     simulator = coupled('law = "normal", mean = 0.0, std = 0.1')
     assert_allclose(simulator.evaluate(np.zeros(1))[0], 1.0)
-    for solve in (simulator.evaluate, simulator.solve):
+    for solve in (simulator.evaluate, lambda x: simulator.solve(x, for_basis=False)):
         with pytest.raises(SolveError, match="positive definite"):
             solve(np.array([1.5]))
     with pytest.raises(ValueError, match=r"row 1: at k = -1, all\.conductivity"):

@@ -15,7 +15,7 @@ from ..forms import compile_form
 from ..parameters import Parameters
 from .gauges import FormGauge, Gauge, Linearisation
 from .lattice import Lattice
-from .pointwise import Formula, compile_expression
+from .pointwise import Pointwise, compile_expression
 from .reference import ReferenceCell, cell_map, places
 
 # Values this close, as a share of the largest, differ by the solver's rounding: they are tied.
@@ -137,7 +137,7 @@ class MaximumGauge(Gauge):
     ) -> None:
         self._mesh = mesh = problem.state.function_space.mesh
         self._cell = ReferenceCell(mesh.basix_cell())
-        self._formula = formula = Formula(expression, mesh)
+        self._formula = formula = Pointwise(expression, mesh)
         # A value at a point must not change with its cell's volume, if the mesh moves.
         scale = 1 / abs(ufl.JacobianDeterminant(mesh)) if parameters.motion else 1
         self._region = region = _Region(mesh, cells, 2 * formula.degree, scale)

@@ -17,7 +17,7 @@ from .locating import locate
 class PointGauge(Gauge):
     """Reads one component of the state at a point, as a weighted sum of its cell's dofs."""
 
-    polynomial = True
+    linear = polynomial = True
 
     def __init__(
         self, point: Sequence[float], component: int, problem: Problem, parameters: Parameters

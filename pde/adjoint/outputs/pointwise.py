@@ -30,7 +30,7 @@ def compile_expression(expression: Any, points: Array, comm: Any) -> Any:
         return fem.Expression(expression, points, comm, jit_options=options)
 
 
-class Formula:
+class Pointwise:
     """A scalar expression as a function of `ingredients`: a UFL vector, of at most `degree`."""
 
     def __init__(self, expression: Any, mesh: Any) -> None:

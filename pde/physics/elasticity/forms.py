@@ -11,7 +11,7 @@ from dolfinx import fem
 from ...mesh.domain import Domain
 from ...mesh.groups import Group
 from ...outputs import Frequency, PointValue, Vibration
-from ...settings import ON_AXIS, Value
+from ...settings import ON_AXIS, LogNormalField, Value
 from ..masses import density_of, mass_of
 from ..supports import require_support
 from ..unknowns import Unknown, unknowns
@@ -21,6 +21,10 @@ from .settings import ElasticBoundary, ElasticOutput, ElasticRegion, ElasticSett
 # 0.3. At 0.49 that is up to 17 times, and near 0.5 the answer has nothing to do with the beam.
 LOCKS_ABOVE = 0.45
 STABLE_POISSON = (-1.0, 0.5)  # outside, the shear or the bulk modulus is negative
+LAME_RATIOS = {
+    "stress": ("1 / (1 + v)", "v / (1 - v^2)"),
+    "other": ("1 / (1 + v)", "v / ((1 + v) * (1 - 2 * v))"),
+}
 UNDER_THE_ROOT = 1e-100  # keeps the von Mises stress differentiable where there is no stress
 # The order in which ParaView takes a symmetric tensor.
 VOIGT = {"xx": (0, 0), "yy": (1, 1), "zz": (2, 2), "xy": (0, 1), "yz": (1, 2), "xz": (0, 2)}
@@ -30,7 +34,8 @@ class _Material(NamedTuple):
     cells: Group
     dx: Any
     young: Any
-    poisson: Any
+    shear: Any  # 2μ / E
+    dilatation: Any  # λ / E
 
 
 class ElasticForms:
@@ -73,7 +78,11 @@ class ElasticForms:
     def derived(self) -> dict[str, Any]:
         """The fields to view beside the displacement."""
         components = ufl.as_vector([*map(self._stress_called, VOIGT)])
-        return {"von Mises stress": self._stress_called("von_mises"), "stress": components}
+        fields = {"von Mises stress": self._stress_called("von_mises"), "stress": components}
+        if any(isinstance(r.young, LogNormalField) for r in self.settings.regions.values()):
+            pairs = zip(self._stresses, self._materials.values(), strict=True)
+            fields["Young's modulus"] = sum(inside * own.young for (inside, _), own in pairs)
+        return fields
 
     def _stress_called(self, name: str) -> Any:
         if name != "von_mises":
@@ -100,14 +109,18 @@ class ElasticForms:
 
     def _stress(self, u: Any, material: _Material, swelling: Any = None) -> Any:
         """3 × 3, also for a plane problem. `swelling` is a strain that causes no stress."""
-        strain, young, poisson = self._strain(u), material.young, material.poisson
-        if swelling is not None:
-            strain -= swelling * ufl.Identity(3)
+        strain, stressed = self._strain(u), ufl.Identity(3)
         if self.settings.plane == "stress":
-            across = -poisson / (1 - poisson) * (strain[0, 0] + strain[1, 1])
-            strain = ufl.as_matrix([[*strain[0, :]], [*strain[1, :]], [0, 0, across]])
-        of_volume = poisson / (1 - 2 * poisson) * ufl.tr(strain) * ufl.Identity(3)
-        return young / (1 + poisson) * (strain + of_volume)
+            stressed = ufl.diag(ufl.as_vector([1, 1, 0]))
+        if swelling is not None:
+            strain -= swelling * stressed
+        of_volume = material.dilatation * ufl.tr(strain) * stressed
+        return material.young * (material.shear * strain + of_volume)
+
+    def _lame_ratios(self, poisson: Value, what: str) -> list[Any]:
+        """2μ and λ over Young's modulus. Each is a parameter, so the forms stay affine."""
+        formulas = LAME_RATIOS["stress" if self.settings.plane == "stress" else "other"]
+        return self.domain.values.functions_of(poisson, what, STABLE_POISSON, formulas)
 
     def _work(self, stress: Any, v: Any) -> Any:
         size, gradient = self.domain.dimension, ufl.grad(v)
@@ -120,7 +133,7 @@ class ElasticForms:
             group,
             domain.measure(group, name),
             domain.positive(region.young, f"{name}.young"),
-            domain.value(region.poisson, f"{name}.poisson", STABLE_POISSON),
+            *self._lame_ratios(region.poisson, f"{name}.poisson"),
         )
         if self.settings.degree == 1 and self.settings.plane != "stress":
             domain.values.require([region.poisson], f"{name}.poisson", partial(_locks, name))

@@ -1,8 +1,9 @@
 """The weak form of heat transfer."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from math import isqrt
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ...mesh.domain import Domain, collapsed
 from ...mesh.groups import Group
 from ...outputs import History
 from ...problem import TimeStepping
-from ...settings import POSITIVE, Output
+from ...settings import POSITIVE, LogNormalField, Output
 from ..masses import mass_of
 from ..unknowns import Unknown
 from .interfaces import Interface
@@ -69,7 +70,7 @@ class HeatForms:
             side = domain.indicator(interface.side)
             self.at_end, self.test = self.at_end + side * jump.value, self.test + side * jump.test
             before = before + side * jump.before
-        self.derived = {"temperature": self.at_end} if self._jumps else {}
+        self._conductivities: dict[str, Any] = {}
 
         # `temperature` is where a time step evaluates the equation, and `rate` is ∂T/∂t.
         self.temperature, self.rate, self.stepping = self.at_end, 0.0, None
@@ -95,6 +96,23 @@ class HeatForms:
         across = [flux * self._jumps[n][1].test * ds for n, (flux, ds) in self._crossings.items()]
         self.residual = sum(across, self._residual_on(self.materials, self.natural))
         self._main.state.x.array[collapsed(self.space)[1]] = self._first_guess()
+
+    @property
+    def derived(self) -> dict[str, Any]:
+        """The fields to view beside the state."""
+        domain, gradient = self.domain, ufl.grad(self.at_end)
+        by_region = [
+            (domain.indicator(self.materials[n]), k) for n, k in self._conductivities.items()
+        ]
+        fields = {"temperature": self.at_end} if self._jumps else {}
+        fields["heat flux"] = -reduce(add, (inside * (k * gradient) for inside, k in by_region))
+        if any(isinstance(r.conductivity, LogNormalField) for r in self.settings.regions.values()):
+            means = (
+                inside * (ufl.tr(k) / len(gradient) if k.ufl_shape else k)
+                for inside, k in by_region
+            )
+            fields["conductivity"] = sum(means)
+        return fields
 
     def _stepping(self, time: Time, before: Any) -> TimeStepping:
         domain, main, kind, steps = self.domain, self._main, TimeStepping, time.steps
@@ -137,7 +155,9 @@ class HeatForms:
         assert given is not None
         is_midpoint = isinstance(self.stepping, MidpointStepping)
         with self.domain.on(interface.face, is_mean=True):
-            conductance = self.domain.values.reciprocal(given, f"{name}.resistance")
+            (conductance,) = self.domain.values.functions_of(
+                given, f"{name}.resistance", POSITIVE, ["1 / v"]
+            )
         flux = conductance * ((jump.value + jump.before) / 2 if is_midpoint else jump.value)
         return flux, self.domain.inner_measure(interface.face, interface.side)
 
@@ -175,7 +195,7 @@ class HeatForms:
 
     def _balance(self, name: str, region: HeatRegion) -> Any:
         domain, temperature, v = self.domain, self.temperature, self.test
-        k = self._conductivity(name, region)
+        k = self._conductivities[name] = self._conductivity(name, region)
         gain = -domain.value(region.source, f"{name}.source")
         if region.power is not None:
             gain -= self._spread(name, self.materials[name], region.power)
