@@ -26,6 +26,8 @@ from .data.laws import (
     Uniform,
 )
 from .data.samples import Samples
+from .fields.choice import with_field
+from .fields.model import FieldModel
 from .fitting import fit, fit_many
 from .maps.galerkin import ErrorBound
 from .methods.autoencoder import Autoencoder
@@ -39,8 +41,6 @@ from .methods.tree import Tree
 from .metrics import error_of_spread, errors
 from .model import Surrogate, load
 from .profiles import KernelProfile, NetworkProfile, PolynomialProfile
-from .reduced.field_model import FieldModel
-from .reduced.learned_field import with_field
 from .resolvent.method import Resolvent
 from .trust.failures import NoSolutionWarning
 from .trust.ranges import OutOfRange

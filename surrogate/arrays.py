@@ -23,7 +23,7 @@ class Numpy:
 
     exp, log, sqrt, tanh = np.exp, np.log, np.sqrt, np.tanh
     sinh, cosh, asinh = np.sinh, np.cosh, np.arcsinh
-    abs, sign = np.abs, np.sign
+    abs, sign, sin, maximum = np.abs, np.sign, np.sin, np.maximum
     zeros_like, stack = staticmethod(np.zeros_like), staticmethod(np.stack)
     solve = staticmethod(np.linalg.solve)
 
@@ -79,6 +79,7 @@ def _torch_functions() -> Any:
     class Torch(Numpy):
         def __init__(self) -> None:
             shared = "exp log sqrt tanh sinh cosh asinh abs sign sigmoid clip zeros_like stack"
+            shared += " sin maximum"
             vars(self).update({name: getattr(torch, name) for name in shared.split()})
             vars(self).update(softplus=torch.nn.functional.softplus, solve=torch.linalg.solve)
 

@@ -16,10 +16,11 @@ from .data.laws import Law
 from .data.laws.estimation import law_of_rows
 from .data.points import as_rows, index_of
 from .evaluation import evaluate
-from .maps.base import Map
+from .fields.model import FieldModel, NodalFields
+from .fields.statistics import moments_over
+from .maps.base import Map, convert
 from .maps.compose import Augment, averaged, chain
 from .maps.galerkin import ErrorBound
-from .reduced.field_model import FieldModel
 from .storage import PathLike, Stored, read_model, write_tree
 from .trust.doubts import covered_range
 from .trust.error_model import ErrorModel
@@ -30,6 +31,8 @@ from .trust.wording import caveats, verdicts
 
 __all__ = ["Surrogate", "index_of", "load"]
 
+AFFORDABLE_PRODUCTS = 2e11  # a prediction takes about one for each number that a model holds
+FEWEST_DRAWS = 128
 VARIANCE_DRAWS = 100  # of ξ, which give a standard deviation to about 7 %
 
 
@@ -86,6 +89,13 @@ class Surrogate(Stored, tag="Surrogate"):
     def values(self, x: Array) -> Array:
         """`predict`, for an array (n, d) that needs no check and no warning."""
         return evaluate(self.whole, x)
+
+    def affordable(self, count: int, predictions_each: int = 1) -> int:
+        """So many draws; or for a large model, the power of two that takes some ten seconds."""
+        sizes: list[int] = []
+        convert(self.whole, lambda array, _: sizes.append(array.size))
+        most = AFFORDABLE_PRODUCTS / max(sum(sizes), 1) / predictions_each
+        return min(count, max(FEWEST_DRAWS, 2 ** int(np.log2(most))))
 
     @cached_property
     def _failures(self) -> Failures | None:
@@ -161,18 +171,40 @@ class Surrogate(Stored, tag="Surrogate"):
         """Of a reduced basis: (n, outputs). `extra(ErrorBound).rigorous` says if it is proven."""
         if (bound := self.extra(ErrorBound)) is None:
             raise ValueError(
-                "only a reduced basis of a coercive problem has a bound. Use interval."
+                "only a reduced basis of a steady, affine and coercive problem has a bound. Use "
+                "interval."
             )
         return evaluate(self.whole, self.checked(x, extrapolate), lambda _, part: bound(part))
 
-    def field(self, x: ArrayLike, *, extrapolate: bool = False) -> Array:
-        """The whole solution, (n, nodes, components), on the mesh of `extra(FieldModel)`."""
+    def field(self, x: ArrayLike, time: float | None = None, *, extrapolate: bool = False) -> Array:
+        """The whole solution, (n, nodes, components), on the mesh of `extra(FieldModel)`.
+
+        A transient's is that at the end, unless a `time` is given.
+        """
+        return self._field(self.checked(x, extrapolate), time)
+
+    def fields(
+        self, point: ArrayLike, time: float | None = None, *, extrapolate: bool = False
+    ) -> NodalFields:
+        """At one point: the nodes' places, and by name the solution and what follows from it."""
+        if len(x := self.checked(point, extrapolate)) != 1:
+            raise ValueError(f"got {len(x)} points, expected one.")
+        return self._field.named(x[0], self._field(x, time)[0], time)
+
+    def field_moments(
+        self, x: ArrayLike, time: float | None = None, *, extrapolate: bool = False
+    ) -> tuple[NodalFields, NodalFields]:
+        """The mean and the standard deviation of `fields`, over these points."""
+        return moments_over(self._field, self.checked(x, extrapolate), time)
+
+    @property
+    def _field(self) -> FieldModel:
         if (field := self.extra(FieldModel)) is None:
             raise ValueError(
                 "this model predicts outputs only. Use a reduced basis, or train it with field = "
                 "true."
             )
-        return field(self.checked(x, extrapolate))
+        return field
 
     def steepness(self, x: Array) -> Array:
         """Each output's gradient norm in the coordinates it was learned in: (n, outputs)."""

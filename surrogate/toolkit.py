@@ -21,12 +21,15 @@ from .data.labels import Labels, Role, histories
 from .data.laws import LAWS, Law
 from .data.laws.estimation import TableLaw
 from .data.samples import as_numbers
+from .fields.model import NodalFields, by_part
+from .fields.modes import Modes
+from .fields.statistics import field_errors
 from .fitting import check_device
 from .limits import MOST_INPUTS, MOST_SAMPLES, check_sizes, require_memory
 from .maps.base import Map, Pullback
 from .maps.compose import Linear, chain
 from .methods.base import Features, Fit, Method, Needs, TwoStep
-from .reduced.full_model import AffineTerms, FullModel, NodalMesh
+from .reduced.full_model import AffineTerms, FullModel, LinearProblem, NodalMesh
 from .settings import Context
 from .trust.failures import Failures
 from .trust.ranges import Range
@@ -56,9 +59,12 @@ __all__ = [
     "Labels",
     "Law",
     "Linear",
+    "LinearProblem",
     "Map",
     "Method",
+    "Modes",
     "Needs",
+    "NodalFields",
     "NodalMesh",
     "Optimum",
     "Predictions",
@@ -72,11 +78,13 @@ __all__ = [
     "TwoStep",
     "Uncertainty",
     "as_numbers",
+    "by_part",
     "chain",
     "check_device",
     "check_sizes",
     "evener_in_logs",
     "features_of",
+    "field_errors",
     "functions_for",
     "hidden_input",
     "histories",

@@ -118,6 +118,15 @@ def test_a_generating_rank_never_loads_torch():
     assert " dolfinx\n" in imports and " torch\n" not in imports
 
 
+def test_every_stored_kind_is_known_once_the_package_is_imported():
+    classes = (node for module in SOURCES for node in nodes_of(module, ast.ClassDef))
+    tags = {key.value.value for node in classes for key in node.keywords if key.arg == "tag"}
+    loaded_after(
+        "import gradfold.surrogate; from gradfold.surrogate.storage import Stored\n"
+        f"assert not (unknown := {tags} - Stored.kinds.keys()), unknown"
+    )
+
+
 def test_help_loads_no_numerics():
     assert not {"numpy", "pydantic"} & loaded_after("import gradfold.cases.cli.main")
 

@@ -13,6 +13,7 @@ from ..model import Surrogate
 from ..trust.failures import failure_share, require_solvable, solvable
 from .scatter import Progress, unwatched
 
+POINTS = 8192
 SCRAMBLES = 8  # independent ones, whose scatter gives the intervals
 STUDENT_95 = 2.365  # the quantile of Student's t for a 95 % interval from so many
 
@@ -35,12 +36,13 @@ class SobolIndices:
 
 
 def sobol_indices(
-    model: Surrogate, count: int = 8192, seed: int = 0, *, progress: Progress = unwatched
+    model: Surrogate, count: int | None = None, seed: int = 0, *, progress: Progress = unwatched
 ) -> SobolIndices:
     """By Saltelli's and Jansen's estimators on scrambled Sobol points: count · (d + 2) predictions.
 
     The points come in 8 independent scrambles, whose scatter gives the intervals.
     """
+    count = model.affordable(POINTS, len(model.input_names) + 2) if count is None else count
     if count < 64:
         raise ValueError(f"count is {count}, expected at least 64.")
     if not model.law.is_independent:

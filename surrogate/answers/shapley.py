@@ -47,6 +47,7 @@ def shapley_effects(
     """
     if count is None:
         count = max(FEWEST_POINTS, 2 ** int(np.log2(PREDICTIONS / (len(model.input_names) + 1))))
+        count = model.affordable(count, len(model.input_names) + 1)
     if count < 64:
         raise ValueError(f"count is {count}, expected at least 64.")
     for mixture in model.law.dependence.mixtures:

@@ -15,7 +15,7 @@ from .tails.event import Event
 
 type GivenLimits = Mapping[str, float] | Iterable[Limit | str]
 
-CHUNK = 2**16
+CHUNK, KEPT_POINTS = 2**16, 2**12
 FEWEST_DRAWS = 20  # with a solution; fewer give no spread worth the name
 
 
@@ -24,6 +24,7 @@ class Uncertainty:
     """The statistics and the `draws` leave out the `failure_share` of the input law.
 
     `limits` has the chance of passing each, and with several, `any_limit` that of passing any.
+    `points` are the inputs of the first few thousand draws.
     """
 
     mean: Array
@@ -34,6 +35,7 @@ class Uncertainty:
     surrogate_error: Array
     draws: Array
     failure_share: float
+    points: Array
 
     @property
     def exceedance(self) -> dict[str, Exceedance]:
@@ -45,7 +47,7 @@ def propagate(
     model: Surrogate,
     limits: GivenLimits | None = None,
     levels: Sequence[float] = (0.01, 0.05, 0.5, 0.95, 0.99),
-    count: int = 2**16,
+    count: int | None = None,
     seed: int = 0,
     *,
     where: Mapping[str, float] | None = None,
@@ -63,6 +65,7 @@ def propagate(
     >>> print(f"{propagate(model, ['y>10']).limits[0].chance:.0e}")  # five standard deviations
     3e-07
     """
+    count = model.affordable(CHUNK) if count is None else count
     if not 100 <= count <= 10**8 or not all(0 <= level <= 1 for level in levels):
         raise ValueError(
             f"got count {count} and levels {[*levels]}; expected 100 to 10⁸, and fractions."
@@ -71,7 +74,7 @@ def propagate(
     if not scatter.size:
         raise ValueError("every input is held, so nothing is uncertain. Use predict.")
     groups = [[limit] for limit in each] + [each] * (len(each) > 1)
-    draws = _draws(scatter, count, seed, part_of(progress, 0, len(groups) + 1))
+    points, draws = _draws(scatter, count, seed, part_of(progress, 0, len(groups) + 1))
     chances = [
         Tail(Event(scatter, group), np.random.default_rng([seed, i])).exceedance(
             count, part_of(progress, i, len(groups) + 1)
@@ -87,6 +90,7 @@ def propagate(
         model.expected_error,
         draws,
         scatter.failure_share,
+        points,
     )
 
 
@@ -112,9 +116,9 @@ def _as_limits(model: Surrogate, given: GivenLimits | None) -> list[Limit]:
     return [Limit.of(limit).among(model.output_names) for limit in given or ()]
 
 
-def _draws(scatter: Scatter, count: int, seed: int, progress: Progress) -> Array:
-    """The outputs at Latin hypercube points that have a solution."""
-    parts = []
+def _draws(scatter: Scatter, count: int, seed: int, progress: Progress) -> tuple[Array, Array]:
+    """The first of some Latin hypercube points that have a solution, and the outputs at all."""
+    parts, first = [], list[Array]()
     for start in range(0, count, CHUNK):
         progress(start / count)
         normals = scatter.spread_normals(
@@ -122,5 +126,6 @@ def _draws(scatter: Scatter, count: int, seed: int, progress: Progress) -> Array
         )
         if len(x := (x := scatter.points(normals))[solvable(scatter.model, x)]):
             parts.append(scatter.model.values(x))
+            first = first or [x[:KEPT_POINTS].copy()]
     require_solvable(sum(map(len, parts)), FEWEST_DRAWS, count)
-    return np.vstack(parts)
+    return first[0], np.vstack(parts)

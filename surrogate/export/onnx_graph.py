@@ -131,6 +131,7 @@ class _Graph:
     sqrt = partialmethod(_unary, "Sqrt", np.sqrt)
     tanh = partialmethod(_unary, "Tanh", np.tanh)
     abs = partialmethod(_unary, "Abs", np.abs)
+    sin = partialmethod(_unary, "Sin", np.sin)
     sign = partialmethod(_unary, "Sign", np.sign)
 
     def cast(self, x: _Value, dtype: Any) -> _Value:
@@ -156,8 +157,11 @@ class _Graph:
     def softplus(self, x: Any) -> Any:
         return 0.5 * (x + self.abs(x)) + self.log(1.0 + self.exp(-self.abs(x)))
 
+    def maximum(self, a: Any, b: Any) -> Any:
+        return self.node("Max", [a, b], np.maximum)
+
     def clip(self, x: Any, low: Any, high: Any) -> Any:
-        return self.node("Min", [self.node("Max", [x, low], np.maximum), high], np.minimum)
+        return self.node("Min", [self.maximum(x, low), high], np.minimum)
 
     def zeros_like(self, x: Any) -> Any:
         return 0.0 * x

@@ -43,7 +43,7 @@ class Linear(Map, tag="Linear"):
     @classmethod
     def selecting(cls, columns: object, size: int) -> Linear:
         """The one that picks these columns out of `size`."""
-        return cls(np.eye(size)[:, np.asarray(columns)])
+        return cls(1.0 * (np.arange(size)[:, None] == np.asarray(columns)))
 
     def inverse(self) -> Linear:
         """The map from y back to x, for a square matrix."""

@@ -1,1 +1,1 @@
-"""Models of the equations themselves: projection, error bounds and fields."""
+"""Models of the equations themselves: their projection, and its error bound."""

@@ -2,7 +2,7 @@
 
 import itertools
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -117,7 +117,7 @@ class Reduced(NamedTuple):
     model: Surrogate
     basis: Array  # (unknowns, N)
     system: Galerkin
-    state_error: float  # per cent: how far held-out states lie from the basis, in energy
+    held_out_state: Callable[[int], Array]  # of a row, by a basis that has not seen it
 
 
 def reduce(
@@ -158,7 +158,11 @@ def reduce(
     largest = min(max_size, basis.shape[1])
     ladder = np.unique(np.geomspace(1, largest, SIZES_TRIED).round().astype(int)).tolist()
     size = ladder[min(bisect_left(ladder, True, key=is_enough), len(ladder) - 1)]
-    basis, system = basis[:, :size], _truncated(full, size)
+    widest, basis, system = basis, basis[:, :size], _truncated(full, size)
+
+    def held_out_state(row: int) -> Array:
+        own = replace(_truncated(by_fold[folds[row]], size), readout=None)
+        return np.asarray(widest @ (spans[folds[row]][:, :size] @ own(theta[[row]])[0]))
 
     notes = [f"{size} basis vectors, from {len(vectors)} states and adjoints."]
     bound = _bound(equations, energy, basis, system, snapshots) if energy.is_norm else None
@@ -169,10 +173,19 @@ def reduce(
             "It could not be shown that every term of the operator adds energy, so errors are "
             "estimates, not bounds."
         )
-    scale = Scale.standardising(quadrature_points(law))
-    model = Surrogate(
+    model = as_surrogate(chain(equations.weights, system), samples, inputs, name, notes)
+    model = replace(model, extras=(bound,) if bound else ())
+    return Reduced(judged(model, samples, held_out(size)), basis, system, held_out_state)
+
+
+def as_surrogate(
+    outputs: Map, samples: Samples, inputs: Law | None, name: str, notes: Sequence[str]
+) -> Surrogate:
+    """A map from the inputs to the outputs, in the user's units. Its error is not yet judged."""
+    scale = Scale.standardising(quadrature_points(inputs or Uniform(*samples.span)))
+    return Surrogate(
         input_map=scale,
-        feature_map=chain(scale.inverse(), equations.weights, system),
+        feature_map=chain(scale.inverse(), outputs),
         profile=Chain(),
         output_map=Chain(),
         nodes=None,
@@ -182,14 +195,7 @@ def reduce(
         span=samples.span,
         method=name,
         notes=tuple(notes),
-        extras=(bound,) if bound else (),
     )
-    kept = [
-        np.sum((spans[folds[owner]][:, :size].T @ c) ** 2)
-        for owner, c in zip(owners, coordinates.T, strict=True)
-    ]
-    state_error = 100 * np.sqrt(max(1 - np.mean(kept), 1e-16))
-    return Reduced(judged(model, samples, held_out(size)), basis, system, state_error)
 
 
 def _truncated(system: Galerkin, size: int) -> Galerkin:

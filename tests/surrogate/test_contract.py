@@ -84,13 +84,14 @@ class Rod:
     def outputs(self, x):
         return np.linalg.solve(self.matrices(x), np.ones(self.size)) @ self.rows.T
 
-    def snapshots(self, x, adjoints=True):
+    def snapshots(self, x, for_basis=True):
         return np.linalg.solve(self.matrices(x), np.vstack([np.ones(self.size), self.rows]).T).mT
 
     def affine_terms(self):
         count = len(self.parts)
         constant = np.eye(count)[:, :1]
         return SimpleNamespace(
+            inputs=None,
             factors=np.column_stack([np.arange(count), np.zeros(count, int)]),
             matrices=dict(enumerate(map(sparse.csr_array, self.parts))),
             load=constant * np.ones(self.size),

@@ -1,0 +1,1 @@
+"""Models of the whole solution: how they predict, are learned, and are scored."""
