@@ -182,7 +182,19 @@ def _generate(
             break
         add_points(folder, points)
         result = coordinator.generate(case, folder, resources)
+    if (
+        case.states in ("state", "if-affordable")
+        and not resources.shard
+        and result.sets["train"].solved
+    ):
+        _differentiate(open_study(), resources)
     return result
+
+
+def _differentiate(study: Study, resources: Resources) -> None:
+    """Has the ranks add the derivatives that a learned field lacks. Training would, but alone."""
+    if (slopes := study.field_slopes()) and len(points := slopes.missing(study.with_states)):
+        coordinator.differentiate(study.case, study.folder, points, resources)
 
 
 def _refine(

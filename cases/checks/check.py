@@ -10,9 +10,10 @@ from gradfold.pde import Problem
 from gradfold.surrogate.toolkit import Array, quadrature_points
 
 from ..console import say, show_table, warn
+from ..generation.keeping import Keeping
 from ..generation.simulator import Simulator
 from ..report.random_fields import ENOUGH, field_note
-from ..spec.schema import MOST_STATES, Case
+from ..spec.schema import Case
 from .refinement import Level, level_of, peak_warnings, place_shown, refine
 from .taylor import Verdict, taylor_test
 
@@ -80,17 +81,14 @@ def check(case: Case, ranks: int) -> CheckedProblem | CheckedTable:
         f"Time: one solve takes {each:.2g} s, so {_counted(case.solve_count, 'solve')} will take "
         f"about {_duration(seconds)} on {_counted(ranks, 'rank')}."
     )
-    obstacle = simulator.why_not_reducible(case.states != "if-reducible")
-    disk_bytes = _show_disk(case, simulator, len(y), reducible=obstacle is None)
+    keeping = Keeping.of(case, simulator)
+    obstacle, disk_bytes = keeping.obstacle, _show_disk(case, len(y), keeping.size)
     say(
         f"The reduced-basis method cannot be used here: {obstacle}."
         if obstacle
         else "The reduced-basis method can be used on this case."
     )
-    if obstacle and case.states == "both":
-        raise ValueError(
-            "the case asks for a reduced basis, which cannot serve it. Use another method."
-        )
+    keeping.require(case)
     if wrong := [
         name for name, verdict in zip(names, verdicts, strict=False) if not verdict.passed
     ]:
@@ -123,15 +121,10 @@ def _show_problem(case: Case, simulator: Simulator, x: Array, outputs: int) -> N
         _show_random_fields(model.problem)
 
 
-def _show_disk(case: Case, simulator: Simulator, outputs: int, reducible: bool) -> int:
-    inputs, samples = len(case.law), case.samples
+def _show_disk(case: Case, outputs: int, for_fields: int) -> int:
+    inputs = len(case.law)
     # Inputs are in the design, the journal and the samples' file; results in the last two.
     numbers_a_solve = 3 * inputs + 2 * outputs * (1 + inputs)
-    with_adjoints = case.states == "both" or (case.states == "if-reducible" and reducible)
-    fields_a_solve = 1 + outputs if with_adjoints else int(case.states == "state")
-    swept = case.solve_count - samples.train - samples.test
-    fields = fields_a_solve * (min(samples.train, MOST_STATES) + swept)
-    for_fields = BYTES_A_NUMBER * fields * (simulator.model.unknowns if simulator.model else 0)
     total = BYTES_A_NUMBER * numbers_a_solve * case.solve_count + for_fields
     share = f", of which {filesize.decimal(for_fields)} hold whole solutions" if for_fields else ""
     say(f"Disk: the run will need about {filesize.decimal(total)}{share}.")

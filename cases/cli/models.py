@@ -1,14 +1,16 @@
 """Commands that apply a model, or pass it on."""
 
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from ..console import aside, say, warn
+from .answers.fields import show_field_errors
 from .answers.trust import show_trust_aside, trust_keys
 from .json_answer import AsJson, answering, by_name, records
-from .options import Decimal, Device, Header, ModelName, OutFile, Separator, find_model
+from .options import Decimal, Device, Header, ModelName, OutFile, Separator, find_model, number
 from .results import emit
 
 if TYPE_CHECKING:
@@ -39,6 +41,13 @@ def predict(
     field: Annotated[
         bool, Option("--field", help="Write each whole solution as .vtu, for ParaView.")
     ] = False,
+    time: Annotated[
+        list[str] | None,
+        Option(
+            metavar="T | all",
+            help="The time of a transient's field. Repeatable. [default: the end]",
+        ),
+    ] = None,
     extrapolate: Annotated[
         bool, Option("--extrapolate", help="Accept points outside the inputs' ranges.")
     ] = False,
@@ -62,7 +71,9 @@ def predict(
                 f"--interval is {interval:g}, expected a fraction between 0 and 1, such as 0.9 "
                 "for 90 %."
             )
-        surrogate, folder = find_model(model)
+        if time and not field:
+            raise ValueError("--time chooses the times of --field. Add that.")
+        surrogate, folder = find_model(model, with_field=field)
         given = read_points(table, decimal, header, separator)
         try:
             predicted = Predictions.of(
@@ -82,7 +93,8 @@ def predict(
         answer |= _prediction_keys(surrogate, predicted) | trust_keys(surrogate)
         sources = [table, *sources_of(folder)]
         if field:
-            answer |= _write_fields(surrogate, predicted, out or Path(f"{table.stem}.vtu"), sources)
+            stem = out or Path(f"{table.stem}.vtu")
+            answer |= _write_fields(surrogate, predicted, time or [], stem, sources)
             show_trust_aside(surrogate, most_outputs=0)
         else:
             answer["files"] = [out] if out else []
@@ -113,20 +125,25 @@ def _prediction_keys(model: Surrogate, predicted: Predictions) -> dict[str, Any]
 
 
 def _write_fields(
-    model: Surrogate, predicted: Predictions, out: Path, sources: list[Path]
+    model: Surrogate, predicted: Predictions, when: list[str], out: Path, sources: list[Path]
 ) -> dict[str, Any]:
     """Returns the keys for --json."""
-    from ..report.fields.predicted import field_paths, write_field
+    from ..report.fields.predicted import field_of, field_paths, write_fields
     from ..store.receipts import writing_results
 
-    paths = field_paths(out, len(predicted.x))
-    keys: dict[str, Any] = {"files": paths}
+    field = field_of(model)
+    if [text.lower() for text in when] == ["all"]:
+        times = [0.0] if field.times is None else field.times.tolist()
+    else:
+        times = [number(text, f"--time {text}", "NUMBER, or all") for text in when] or [None]
+    for time in times:  # refuses before any file is written
+        field.amounts(predicted.x[:1], time)
+    paths = field_paths(out, len(predicted.x) * len(times))
     with writing_results(paths, "predict", sources):
-        for point, path in zip(predicted.x, paths, strict=True):
-            error = write_field(model, point, path)
-            say(f"Wrote {path} (expected error {error:.2g} %)")
-            keys["field_error"] = error
-    return keys
+        for (point, time), path in zip(product(predicted.x, times), paths, strict=True):
+            write_fields(model, model.fields(point, time, extrapolate=True), path)
+            say(f"Wrote {path}" + ("" if time is None else f" (at the time {time:g})"))
+    return {"files": paths, "field_error": field.expected_error} | show_field_errors(field)
 
 
 def _name_extrapolated_rows(given: Table, rows: list[int]) -> None:

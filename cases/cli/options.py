@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -70,9 +71,9 @@ def why_stale(folder: RunFolder, name: str) -> str | None:
     )
 
 
-def find_model(name: str) -> tuple[Surrogate, RunFolder | None]:
-    """The model; and its run folder, if it is in one."""
-    from gradfold.surrogate import load
+def find_model(name: str, with_field: bool = False) -> tuple[Surrogate, RunFolder | None]:
+    """The model; and its run folder, if it is in one. A folder can lend it its best field."""
+    from gradfold.surrogate import FieldModel, load
 
     from ..spec.loading import locate, read_case
     from ..store.folder import RunFolder
@@ -84,11 +85,14 @@ def find_model(name: str) -> tuple[Surrogate, RunFolder | None]:
         in_run = models.name == "models" and _is_run(models.parent)
         return load(path), RunFolder(models.parent) if in_run else None
     folder = find_folder(name)
-    if not (best := Metrics.read(folder).best):
+    if not (best := (metrics := Metrics.read(folder)).best):
         raise ValueError(f"{folder.path} has no trained model. Use `gradfold train` first.")
     if staleness := why_stale(folder, name):
         raise ValueError(staleness)
     model = load(folder.model(best))
+    if with_field and (other := metrics.best_field) and other != best:
+        field = load(folder.model(other)).extra(FieldModel)
+        model = replace(model, extras=(*filter(None, [field]), *model.extras))
     if not _is_run(name) and (source := locate(name)).suffix.lower() == ".toml":
         model = read_case(source).labelled(model)
     return model, folder

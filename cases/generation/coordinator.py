@@ -11,13 +11,12 @@ from gradfold.surrogate.toolkit import Array
 
 from ..narration import counted, narrate, warn
 from ..spec.identity import confirmation_of, identity_of
-from ..spec.schema import MOST_STATES, Case, Script
+from ..spec.schema import MOST_STATES, TESTED_FIELDS, Case, Script
 from ..store import journal
 from ..store.folder import RunFolder, file_lock
 from ..store.plan import Plan, gather, solved
 from ..store.planning import prepare
 from ..store.results import GenerationResult
-from . import launcher
 from .building import require_solver
 from .job import Orders
 from .ranks import Resources, solve_on_ranks
@@ -25,9 +24,9 @@ from .ranks import Resources, solve_on_ranks
 SPREAD_FROM = 1000  # stored solves: plenty to tell how much an output varies
 # The records that already hold what a case wants kept of a training solve.
 _SUFFICIENT = {
-    "state": (journal.WITH_STATE, journal.WITH_ADJOINTS),
-    "both": (journal.WITH_ADJOINTS,),
-    "if-reducible": (journal.STATE_DECLINED, journal.WITH_ADJOINTS),
+    "state": (journal.WITH_STATE, *journal.FOR_BASIS),
+    "both": journal.FOR_BASIS,
+    "if-affordable": (journal.STATE_DECLINED, journal.WITH_STATE, *journal.FOR_BASIS),
 }
 
 
@@ -42,7 +41,8 @@ def generate(
     started, identity = time.monotonic(), identity_of(case)
     plan = prepare(case, identity, folder, restart)
     ledger = folder.ledger()
-    points, with_states = _pending(case, plan, ledger, resources)
+    with_states, at_nodes, plain = _pending(case, plan, ledger, resources)
+    points = np.array(with_states + at_nodes + plain)
     confirmed = folder.read("run.json").get("confirmed") == confirmation_of(identity)
     # A script can depend on files that no digest covers.
     in_doubt = not confirmed or (isinstance(case.problem, Script) and len(points) > 0)
@@ -51,12 +51,11 @@ def generate(
         _confirm(folder, identity)
     if len(points) or (witness and find_spec("dolfinx")):
         require_solver(case, mpi=resources.ranks > 1)
-        ranks = resources.ranks
-        if launcher.launched_ranks() == 1:
-            ranks = min(ranks, max(len(points), 1) * resources.ranks_per_solve)
+        ranks = resources.ranks_for(len(points))
         if len(points):
             narrate(f"Solving {counted(len(points), 'sample')} on {counted(ranks, 'rank')}.")
-        orders = _orders(case, folder, ledger, resources, with_states, witness)
+        keeping = len(with_states), len(at_nodes)
+        orders = _orders(case, folder, ledger, resources, keeping, witness)
         solve_on_ranks(folder, orders, points, ranks)
         _confirm(folder, identity)
         ledger = folder.ledger()
@@ -94,22 +93,38 @@ def _tell(result: GenerationResult, folder: RunFolder, seconds: float) -> None:
 
 def _pending(
     case: Case, plan: Plan, ledger: journal.Ledger, resources: Resources
-) -> tuple[Array, int]:
-    """The points to solve, and how many of the first must keep their states."""
+) -> tuple[list[Array], list[Array], list[Array]]:
+    """The points to solve: those that keep their states, their values at the nodes, or neither."""
     with_states: list[Array] = []
-    without: list[Array] = []
-    for name, points in plan.items():
-        sufficient = _SUFFICIENT.get(case.states, ()) if name != "test" else ()
+    at_nodes: list[Array] = []
+    plain: list[Array] = []
+    solves_again = False
+    for name in sorted(plan, key=lambda name: name == "test"):
+        points, sufficient = plan[name], _SUFFICIENT.get(case.states, ())
+        most, keeping = (TESTED_FIELDS, at_nodes) if name == "test" else (MOST_STATES, with_states)
         rows = range(len(points))[resources.share]
         for row, record in zip(rows, ledger.lookup(points[resources.share]), strict=True):
-            keeps_state = bool(sufficient) and row < MOST_STATES
+            keeps = bool(sufficient) and row < most
             if record is None or record.kind == journal.FAILED:
                 is_due = record is None or resources.retry_failed
+            elif name == "test":  # which is solved again only if training points are
+                is_due = keeps and record.kind == journal.SOLVED and solves_again
+                is_due &= case.states != "if-affordable"
             else:
-                is_due = keeps_state and record.kind not in sufficient
+                is_due = keeps and record.kind not in sufficient
+                solves_again |= is_due
             if is_due:
-                (with_states if keeps_state else without).append(points[row])
-    return np.array(with_states + without), len(with_states)
+                (keeping if keeps else plain).append(points[row])
+    return with_states, at_nodes, plain
+
+
+def differentiate(case: Case, folder: RunFolder, points: Array, resources: Resources) -> None:
+    """Adds the derivatives of the fields at these solved points, from their stored states."""
+    ranks = resources.ranks_for(len(points))
+    narrate(f"Differentiating {counted(len(points), 'field')} on {counted(ranks, 'rank')}.")
+    stamp = folder.read("run.json")["stamp"]
+    orders = Orders(case.model_dump_json(), stamp, 1, 0, 0, True, [], differentiates=True)
+    solve_on_ranks(folder, orders, points, ranks)
 
 
 def _witness(case: Case, ledger: journal.Ledger) -> list[list[float]]:
@@ -134,11 +149,11 @@ def _orders(
     folder: RunFolder,
     ledger: journal.Ledger,
     resources: Resources,
-    with_states: int,
+    keeping: tuple[int, int],
     witness: list[list[float]],
 ) -> Orders:
     proven = any(record.kind != journal.FAILED for record in ledger.records.values())
     stamp = folder.read("run.json")["stamp"]
     return Orders(
-        case.model_dump_json(), stamp, resources.ranks_per_solve, with_states, proven, witness
+        case.model_dump_json(), stamp, resources.ranks_per_solve, *keeping, proven, witness
     )

@@ -31,8 +31,10 @@ class Orders(NamedTuple):
     stamp: str
     ranks_per_solve: int
     with_states: int  # this many of the points, from the first, keep their solutions
+    at_nodes: int  # this many of the next keep their values at the nodes
     proven: bool  # some solve has succeeded before
     witness: list[list[float]]  # x and y of an earlier solve, and y's spread; or nothing
+    differentiates: bool = False  # the points are solved, and their fields' derivatives are wanted
 
 
 @dataclass(frozen=True)

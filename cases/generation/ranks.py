@@ -63,6 +63,13 @@ class Resources:
             )
         self.share  # noqa: B018  (checks the shard)
 
+    def ranks_for(self, points: int) -> int:
+        """No more than so many points can occupy, unless a launcher has started them already."""
+        most = (
+            self.ranks if launcher.launched_ranks() > 1 else max(points, 1) * self.ranks_per_solve
+        )
+        return min(self.ranks, most)
+
     @property
     def share(self) -> slice:
         """The points of each set that are this shard's."""

@@ -15,8 +15,6 @@ from .scripts import evaluate_outside
 if TYPE_CHECKING:
     from gradfold.pde import AdjointModel
 
-MOST_UNASKED = 200_000  # unknowns, for a reduced basis that the case did not name
-
 
 class Simulator:
     """A case's problem, ready to solve. Collective on `comm`; None means this process alone.
@@ -51,13 +49,17 @@ class Simulator:
             return values[0], jacobians[0][:, self._restore]
         return evaluate_outside(self._built, x)
 
-    def solve(self, x: Array) -> tuple[Array, ...]:
-        """What `evaluate` gives, to the bit; then the state and the adjoints."""
+    def solve(self, x: Array, for_basis: bool) -> tuple[Array, Array, Array]:
+        """What `evaluate` gives, to the bit; then the state, over what else a basis needs."""
         assert self.model is not None
-        y, jac, state, adjoints = self.model.solve(self._ordered(x))
+        ordered = self._ordered(x)
+        solution, others = (
+            self.model.solve_for_basis(ordered) if for_basis else (self.model.solve(ordered), ())
+        )
+        vectors = np.vstack([solution.state, *others])
         if self.model.path == "condensed":  # which keeps no state, and rounds differently
-            return *self.evaluate(x), state, adjoints
-        return y, jac[:, self._restore], state, adjoints
+            return *self.evaluate(x), vectors
+        return solution.values, solution.jacobian[:, self._restore], vectors
 
     def _ordered(self, x: Array) -> Array:
         """As the model takes it. An unbounded law can stray past the problem's limits."""
@@ -73,11 +75,3 @@ class Simulator:
         if fault := self.model.fault_at(ordered):
             raise SolveError(fault)
         return ordered
-
-    def why_not_reducible(self, asked_for: bool = True) -> str | None:
-        """Why a reduced basis cannot serve, or None if it can."""
-        if self.model is None:
-            return "the simulator does not show its equations"
-        if not asked_for and (self.model.general.iterative or self.model.unknowns > MOST_UNASKED):
-            return 'on a mesh this large it is built only if you name method = "reduced-basis"'
-        return self.model.why_not_reducible()

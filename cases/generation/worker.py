@@ -18,8 +18,11 @@ from gradfold.surrogate.toolkit import Array
 from ..errors import describe
 from ..spec.schema import Case
 from ..store import journal
+from ..store.folder import RunFolder
+from ..store.slopes import FieldSlopes
 from . import launcher
 from .job import ERROR_MARK, GIVE_UP_AFTER, Job, Orders
+from .keeping import Keeping
 from .simulator import Simulator
 
 if TYPE_CHECKING:
@@ -47,9 +50,12 @@ class Worker:
         self._groups = world.size // orders.ranks_per_solve if world else 1
         case = Case.model_validate_json(orders.case)
         self._simulator = Simulator(case, self._group)
-        self._state_kind, declined = (
-            self._kind_for_states(case) if orders.with_states else (journal.SOLVED, None)
-        )
+        self._slopes = FieldSlopes(RunFolder(job.path.parent)) if orders.differentiates else None
+        self._state_kind, declined = journal.STATE_DECLINED, None
+        if orders.with_states or orders.at_nodes:
+            keeping = Keeping.of(case, self._simulator)
+            keeping.require(case)
+            self._state_kind, _, declined = keeping
         self._journal = journal.JournalWriter(
             job.path.parent / "samples", orders.stamp, self._simulator.output_names, declined
         )
@@ -58,20 +64,6 @@ class Worker:
             self._record_mesh()
         if world and orders.witness:  # nothing new is written until the old is confirmed
             launcher.wait_for_all(world)
-
-    def _kind_for_states(self, case: Case) -> tuple[bytes, str | None]:
-        """What to keep of a training solve; and if that is nothing, why."""
-        simulator = self._simulator
-        if case.states == "state":
-            if simulator.model is None or self._group:
-                raise ValueError("field predictions need a Problem, solved on one rank.")
-            return journal.WITH_STATE, None
-        if (reason := simulator.why_not_reducible(case.states == "both")) and case.states == "both":
-            raise ValueError(
-                f"a reduced basis cannot serve this case: {reason}. Use another method; with "
-                "field = true it learns the whole solution too."
-            )
-        return journal.STATE_DECLINED if reason else journal.WITH_ADJOINTS, reason
 
     def _confirm_unchanged(self) -> None:
         """Repeats a stored solve, so that samples of two different simulators never mix."""
@@ -115,16 +107,13 @@ class Worker:
         wanted = 1
         while indices := self._take(solved, failed, wanted):
             started = time.monotonic()
-            solved = sum(
-                self._solve(np.array(self._points[i]), i < self._orders.with_states)
-                for i in indices
-            )
+            solved = sum(self._work_on(np.array(self._points[i]), i) for i in indices)
             failed = len(indices) - solved
             rate = len(indices) / (time.monotonic() - started + 1e-9)
             by_time = BATCH_SECONDS * self._groups * rate
             by_share = BATCH_SHARE * (len(self._points) - indices.stop) / self._groups
             wanted = max(1, int(min(by_time, by_share, 2 * wanted if solved else 1)))
-        self._journal.sync()
+        (self._slopes.journal if self._slopes else self._journal).sync()
 
     def _take(self, solved: int, failed: int, wanted: int) -> range:
         indices = range(0)
@@ -134,20 +123,35 @@ class Worker:
                 indices = range(counts.taken, min(counts.taken + wanted, len(self._points)))
         return self._group.bcast(indices) if self._group else indices
 
-    def _solve(self, x: Array, with_state: bool) -> bool:
-        parts: tuple[Array, ...]
-        kind = self._state_kind if with_state else journal.SOLVED
+    def _work_on(self, x: Array, index: int) -> bool:
+        """Returns whether it succeeded."""
+        orders, simulator = self._orders, self._simulator
+        if self._slopes:
+            assert simulator.model is not None
+            return self._slopes.add(simulator.model, simulator.columns, x) is not None
+        kind = self._state_kind if index < orders.with_states else journal.SOLVED
+        if 0 <= index - orders.with_states < orders.at_nodes:
+            kind = kind if self._state_kind == journal.STATE_DECLINED else journal.AT_NODES
         try:
-            if kind in (journal.WITH_STATE, journal.WITH_ADJOINTS):
-                parts = self._simulator.solve(x)[: 3 + (kind == journal.WITH_ADJOINTS)]
-            else:
-                parts = self._simulator.evaluate(x)
-            outputs, rest = len(parts[0]), b"".join(map(journal.key_of, parts))
+            y, jac, kept = self._solved(x, kind)
         except SolveError as error:
-            kind, outputs, rest = journal.FAILED, 0, str(error).encode(errors="replace")
+            if self._leads:
+                self._journal.add_failure(x, str(error))
+            return False
         if self._leads:
-            self._journal.add(kind, x, outputs, rest)
-        return kind != journal.FAILED
+            self._journal.add(x, y, jac, kind, kept)
+        return True
+
+    def _solved(self, x: Array, kind: bytes) -> tuple[Array, Array, Array | None]:
+        simulator = self._simulator
+        if simulator.model is None or kind in (journal.SOLVED, journal.STATE_DECLINED):
+            return *simulator.evaluate(x), None
+        y, jac, vectors = simulator.solve(x, for_basis=kind in journal.FOR_BASIS)
+        return (
+            y,
+            jac,
+            simulator.model.nodes.values(vectors[0]) if kind == journal.AT_NODES else vectors,
+        )
 
 
 def _mesh_arrays(model: AdjointModel, case_columns: Any) -> dict[str, Any]:

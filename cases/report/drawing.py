@@ -1,7 +1,7 @@
 """Pictures of meshes, and files for ParaView."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from html import escape
 from pathlib import Path
@@ -93,12 +93,6 @@ def draw_groups(mesh: MeshData, path: Path) -> None:
             if groups:
                 axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), ncols=1 + len(groups) // 20)
         save_picture(figure, path)
-
-
-def by_part(values: Array, parts: Sequence[tuple[str, int]]) -> dict[str, Array]:
-    """(nodes, components), cut into parts with these names and numbers of components."""
-    names, sizes = zip(*parts, strict=True)
-    return dict(zip(names, np.hsplit(values, np.cumsum(sizes)[:-1]), strict=True))
 
 
 def write_vtu(

@@ -17,6 +17,7 @@ MOST_OUTPUTS = 6
 MOST_CELLS = 500_000
 MOST_DOTS = 2000
 DRAWS, SHAPLEY_PREDICTIONS = 2**14, 100_000
+SHARE_OF_TIME = 4  # a large model's draws get one part in so many of the usual time
 MOST_DRIVERS, DRIVING = 3, 0.05  # inputs that a sentence names, and their least share
 
 
@@ -28,7 +29,8 @@ def findings(study: Study, model: Surrogate) -> list[dict[str, Any]]:
         model.output_names,
     )
     count = 2 ** int(np.log2(np.clip(SHAPLEY_PREDICTIONS / (1 + len(model.law)), 128, 8192)))
-    shapley, scatter = shapley_effects(model, count), propagate(model, labels.limits, count=DRAWS)
+    shapley = shapley_effects(model, model.affordable(count, 1 + len(model.law)))
+    scatter = propagate(model, labels.limits, count=model.affordable(DRAWS, SHARE_OF_TIME))
     path = study.folder / "mesh.npz"
     mesh = read_arrays(path) if path.exists() else {}
     limited = {limit.output for limit in labels.limits}

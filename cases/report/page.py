@@ -17,6 +17,7 @@ from ..narration import counted, percentage
 from ..store.metrics import Metrics, Scores
 from ..training.fitting import Study
 from . import figures
+from .fields.predicted import comparisons, field_of
 from .findings import MOST_DOTS, MOST_OUTPUTS, findings
 from .random_fields import field_notes
 from .reduction import FeaturePlot, direction_plot, feature_plot
@@ -61,6 +62,7 @@ def write_report(
         sweep=sweep_table(metrics.sweep) if metrics.sweep else None,
         curve=figures.against_samples(curve) if len({row.samples for row in curve}) > 1 else None,
         outputs=_fit_by_output(study, best, learned),
+        fields=_fields(study, metrics),
         answers=answers,
         refusal=refusal,
         law=law_sentence(best),
@@ -88,6 +90,20 @@ def _leads(study: Study, best: Surrogate, scores: dict[str, Scores]) -> list[dic
         useless = max(expected, measured or 0.0) > USELESS
         leads.append({"name": name, "measured": measured, "expected": expected, "useless": useless})
     return leads
+
+
+def _fields(study: Study, metrics: Metrics) -> dict[str, Any] | None:
+    """Of the surrogate whose fields are best."""
+    if (name := metrics.best_field) is None:
+        return None
+    model, (x, true) = load(study.folder.model(name)), study.tested_fields()
+    return {
+        "surrogate": name,
+        "note": field_of(model).note,
+        "scores": metrics.surrogates[name].fields,
+        "tested": len(x),
+        "pictures": comparisons(model, x, true),
+    }
 
 
 def _other_features(study: Study, metrics: Metrics) -> dict[str, FeaturePlot]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..store.metrics import Metrics, RepeatedFits
+from ..store.metrics import Metrics, RepeatedFits, Scores, SurrogateResult
 
 COLUMNS = {
     "error_of_spread": "error, % of spread",
@@ -49,12 +49,16 @@ def comparison(metrics: Metrics) -> tuple[list[str], dict[str, list[list[Any]]]]
             ]
             for name, result in metrics.surrogates.items()
             if result.uses_equations == uses
-            for output, scores in result.outputs.items()
+            for output, scores in _scored(result).items()
         ]
         for uses, title in KINDS.items()
     }
     header = ["surrogate", "method", "output", *(COLUMNS[key] for key in keys), "time (s)"]
     return header, {title: rows for title, rows in groups.items() if rows}
+
+
+def _scored(result: SurrogateResult) -> dict[str, Scores]:
+    return result.outputs | {f"{name} (field)": each for name, each in result.fields.items()}
 
 
 def spread(values: list[float]) -> str:

@@ -39,6 +39,7 @@ from .labels import OutputLabel, with_labels
 from .surrogates import Count, SurrogateSpec
 
 MOST_STATES = 1000  # solves of a set whose solutions are kept; a basis gains nothing from more
+TESTED_FIELDS = 50  # test solves whose solutions are kept; each has thousands of nodes to judge by
 
 
 class Script(Section):
@@ -274,11 +275,13 @@ class Case(Section):
         return replace(model, labels=self.labels(model.input_names, model.output_names))
 
     @property
-    def states(self) -> Literal["no", "state", "both", "if-reducible"]:
-        """What to keep of each training solve: nothing, the state, or the adjoints too."""
+    def states(self) -> Literal["no", "state", "both", "if-affordable"]:
+        """What to keep of each training solve: nothing; enough for a field; enough for a reduced
+        basis; or the most that a default budget allows.
+        """
         if self.samples.design == "greedy" or any(e.reduces for e in self.surrogates.values()):
             return "both"
         if any(Needs.STATES in entry.needs for entry in self.surrogates.values()):
             return "state"
         solves = not isinstance(self.problem, Function | Manifold | None)
-        return "if-reducible" if solves and not self.surrogates else "no"
+        return "if-affordable" if solves and not self.surrogates else "no"

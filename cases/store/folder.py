@@ -116,7 +116,7 @@ class RunFolder:
         """Removes what killed jobs left half-written."""
         for job in self.path.glob(".job-*"):
             shutil.rmtree(job, ignore_errors=True)
-        for folder in (self.path, self / "models", self / "samples"):
+        for folder in (self.path, self / "models", self / "samples", self / "slopes"):
             for partial in folder.glob(".*.partial"):
                 partial.unlink()
 

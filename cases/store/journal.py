@@ -5,7 +5,6 @@ short fails its check, and is not read. docs/formats.md has the payloads.
 """
 
 import json
-import mmap
 import os
 import secrets
 import struct
@@ -19,39 +18,44 @@ import numpy as np
 
 from gradfold.surrogate.storage import Format
 
-JOURNAL = Format()
+JOURNAL = Format((lambda header: header,))  # version 2 only added kinds of record
 SYNC_EVERY = 1.0  # seconds; a killed process loses nothing, a failed machine about this much
 _FRAME = struct.Struct("<QI")
 _RECORD = struct.Struct("<cII")  # kind, inputs, outputs
 HEADER, FAILED, SOLVED = b"H", b"F", b"V"
 # With what was kept of the solution: the state; the adjoints too; nothing, as it could not serve.
 WITH_STATE, WITH_ADJOINTS, STATE_DECLINED = b"S", b"A", b"D"
+# With an array that starts with its number of rows: the state and its modes in time, or its values
+# at the nodes.
+WITH_MODES, AT_NODES = b"T", b"N"
+FOR_BASIS = (WITH_ADJOINTS, WITH_MODES)
 
 Array = np.typing.NDArray[np.float64]
 
 
 class Record(NamedTuple):
-    """One solve. `rest` is what its payload holds after x."""
+    """One solve. `results` has the bytes of y and of the Jacobian, or the reason for a failure.
+
+    What is kept of the solution stays on the disk: in a file, from an offset, so many bytes.
+    """
 
     kind: bytes
-    inputs: int
     outputs: int
-    rest: memoryview
+    results: bytes
+    kept: tuple[Path, int, int]
 
     @property
     def reason(self) -> str:
         """Why a failed solve failed."""
-        return bytes(self.rest).decode()
-
-    @property
-    def results(self) -> memoryview:
-        """The bytes of y, then of the Jacobian."""
-        return self.rest[: 8 * self.outputs * (1 + self.inputs)]
+        return self.results.decode()
 
     @property
     def states(self) -> Array:
-        """(1 or 1 + outputs, unknowns)"""
-        values = np.frombuffer(self.rest[len(self.results) :], "<f8")
+        """The state and any other vectors, as rows; or its values, with a row for each node."""
+        path, offset, size = self.kept
+        values = np.fromfile(path, "<f8", size // 8, offset=offset)
+        if self.kind in (WITH_MODES, AT_NODES):
+            return values[1:].reshape(int(values[0]), -1)
         return values.reshape(1 + self.outputs * (self.kind == WITH_ADJOINTS), -1)
 
 
@@ -78,8 +82,19 @@ class JournalWriter:
         self._file: int | None = None
         self._synced = time.monotonic()
 
-    def add(self, kind: bytes, x: Array, outputs: int, rest: bytes) -> None:
-        """Appends a record."""
+    def add(
+        self, x: Array, y: Array, jac: Array, kind: bytes = SOLVED, kept: Array | None = None
+    ) -> None:
+        """Appends a solve, with the rows that are kept of its solution."""
+        count = [np.array(len(kept))] if kept is not None and kind in (WITH_MODES, AT_NODES) else []
+        parts = [y, jac, *count, *([] if kept is None else [kept])]
+        self._append(kind, x, len(y), b"".join(map(key_of, parts)))
+
+    def add_failure(self, x: Array, reason: str) -> None:
+        """Appends a solve that failed."""
+        self._append(FAILED, x, 0, reason.encode(errors="replace"))
+
+    def _append(self, kind: bytes, x: Array, outputs: int, rest: bytes) -> None:
         if self._file is None:
             self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         data = self._unwritten + _frame(_RECORD.pack(kind, len(x), outputs) + key_of(x) + rest)
@@ -96,34 +111,26 @@ class JournalWriter:
         self._synced = time.monotonic()
 
 
-def _frame(payload: bytes | memoryview) -> bytes:
+def _frame(payload: bytes) -> bytes:
     return _FRAME.pack(len(payload), zlib.crc32(payload)) + payload
 
 
-def _payloads(path: Path) -> Iterator[memoryview]:
+def _payloads(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Each with the place in the file at which it ends."""
+    end, size = 0, path.stat().st_size
     with path.open("rb") as file:
-        if not os.fstat(file.fileno()).st_size:
-            return
-        # A map holds its file open; small files are read instead, as there may be thousands.
-        large = os.fstat(file.fileno()).st_size > 2**26
-        data = memoryview(
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read()
-        )
-    start = 0
-    while start + _FRAME.size <= len(data):
-        length, checksum = _FRAME.unpack_from(data, start)
-        start += _FRAME.size
-        payload = data[start : start + length]
-        if not length or len(payload) < length or zlib.crc32(payload) != checksum:
-            return
-        yield payload
-        start += length
+        while end + _FRAME.size <= size:
+            length, checksum = _FRAME.unpack(file.read(_FRAME.size))
+            end += _FRAME.size + length
+            if not length or end > size or zlib.crc32(payload := file.read(length)) != checksum:
+                return
+            yield end, payload
 
 
 class Ledger:
     """Every record in a folder, by the bytes of its inputs. The fullest record of a point wins."""
 
-    _RANKING = (FAILED, SOLVED, STATE_DECLINED, WITH_STATE, WITH_ADJOINTS)
+    _RANKING = (FAILED, SOLVED, STATE_DECLINED, AT_NODES, WITH_STATE, WITH_MODES, WITH_ADJOINTS)
 
     def __init__(self, folder: Path, stamp: str) -> None:
         self.paths = sorted(folder.glob(f"{stamp}-*.journal"))
@@ -131,18 +138,21 @@ class Ledger:
         self.output_names: list[str] | None = None
         self.declined: str | None = None  # why no states were kept
         for path in self.paths:
-            for payload in _payloads(path):
+            for end, payload in _payloads(path):
                 if payload[:1] == HEADER:
-                    header = JOURNAL.upgraded(json.loads(bytes(payload[1:])), path)
+                    header = JOURNAL.upgraded(json.loads(payload[1:]), path)
                     self.output_names = header["outputs"]
                     self.declined = header["declined"] or self.declined
                     continue
                 kind, inputs, outputs = _RECORD.unpack_from(payload)
-                end = _RECORD.size + 8 * inputs
-                key = bytes(payload[_RECORD.size : end])
-                known = self.records.get(key)
+                start = _RECORD.size + 8 * inputs
+                known = self.records.get(key := payload[_RECORD.size : start])
                 if known is None or self._RANKING.index(kind) >= self._RANKING.index(known.kind):
-                    self.records[key] = Record(kind, inputs, outputs, payload[end:])
+                    results = payload[
+                        start : start + 8 * outputs * (1 + inputs) if outputs else None
+                    ]
+                    size = len(payload) - start - len(results)
+                    self.records[key] = Record(kind, outputs, results, (path, end - size, size))
 
     def lookup(self, x: Array) -> list[Record | None]:
         """The record of each row of x, or None where it has not been tried."""
@@ -150,4 +160,4 @@ class Ledger:
 
     def frames(self) -> Iterator[bytes]:
         """All the journals as one."""
-        return (_frame(payload) for path in self.paths for payload in _payloads(path))
+        return (_frame(payload) for path in self.paths for _, payload in _payloads(path))

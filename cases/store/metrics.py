@@ -46,6 +46,7 @@ class SurrogateResult(_Part):
     uses_equations: bool
     notes: list[str]
     outputs: dict[str, Scores]
+    fields: dict[str, Scores] = {}
 
     @property
     def expected(self) -> float:
@@ -122,6 +123,16 @@ class Metrics(_Part):
     def best_of(self, names: Iterable[str]) -> str:
         """The surrogate that expects the least error."""
         return min(names, key=lambda name: self.surrogates[name].expected)
+
+    @property
+    def best_field(self) -> str | None:
+        """The surrogate that expects the least error in its fields, if any has them."""
+        errors = {
+            name: max(each.expected_of_spread or 0.0 for each in result.fields.values())
+            for name, result in self.surrogates.items()
+            if result.fields
+        }
+        return min(errors, key=errors.__getitem__, default=None)
 
     @property
     def best_learned(self) -> str:

@@ -19,8 +19,8 @@ from .plan import Plan, drawn_points, stored_plan, sweep_set
 
 GREEDY_START = 10  # solves: enough for a first basis, whose bound then chooses the rest
 _CONTENTS = (
-    "run.json design.npz samples train.npz test.npz mesh.npz models metrics.json sweep.json "
-    "report.html"
+    "run.json design.npz samples slopes train.npz test.npz mesh.npz models metrics.json "
+    "sweep.json report.html"
 )
 
 

@@ -131,7 +131,7 @@ class TrainingResult:
 
     def as_json(self) -> dict[str, Any]:
         """What `gradfold run --json` and `gradfold train --json` print."""
-        shown = {"method", "seconds", "uses_equations", "notes", "outputs"}
+        shown = {"method", "seconds", "uses_equations", "notes", "outputs", "fields"}
         return {
             "folder": str(self.folder),
             "report": str(self.report),

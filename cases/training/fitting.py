@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -12,6 +12,7 @@ import numpy as np
 
 from gradfold.surrogate import (
     Auto,
+    FieldModel,
     Samples,
     Surrogate,
     error_of_spread,
@@ -21,15 +22,16 @@ from gradfold.surrogate import (
     load,
     with_field,
 )
-from gradfold.surrogate.toolkit import Needs
+from gradfold.surrogate.toolkit import Array, Modes, Needs, field_errors
 
 from ..narration import counted, narrate
 from ..spec.digests import digest
-from ..spec.schema import Case
+from ..spec.schema import MOST_STATES, TESTED_FIELDS, Case
 from ..spec.surrogates import PROJECTION, SurrogateSpec
 from ..store.folder import RunFolder
-from ..store.journal import WITH_ADJOINTS
+from ..store.journal import AT_NODES, FOR_BASIS, WITH_STATE
 from ..store.metrics import FailedRow, Metrics, SampleCounts, Scores, SurrogateResult
+from ..store.slopes import FieldSlopes
 from .data import CaseData
 from .stored_solves import BuiltProblem, StoredSolves
 
@@ -65,21 +67,45 @@ class Study(CaseData):
         return StoredSolves(built.model, built.columns, self.ledger, with_mesh)
 
     @cached_property
+    def kept(self) -> bytes | None:
+        """The kind of record in which the training solves' solutions are, if they can be used."""
+        (first,) = self.ledger.lookup(self.train.x[:1]) if self.case.states != "no" else [None]
+        is_usable = first and first.kind in (WITH_STATE, *FOR_BASIS) and find_spec("dolfinx")
+        return first.kind if first and is_usable else None
+
+    @cached_property
     def entries(self) -> dict[str, SurrogateSpec]:
-        """The case's; or else the default method, with a reduced basis if one can serve."""
+        """The case's; or else the default method, with a reduced basis or a field if it can be."""
         if self.case.surrogates:
             return dict(self.case.surrogates)
-        entries = {"auto": SurrogateSpec(settings=Auto())}
-        if self.case.states == "if-reducible":
-            (first,) = self.ledger.lookup(self.train.x[:1])
-            if first and first.kind == WITH_ADJOINTS and find_spec("dolfinx"):
-                entries[PROJECTION.method] = SurrogateSpec(settings=PROJECTION)
-            else:
-                narrate(
-                    "No reduced basis: "
-                    f"{self.ledger.declined or 'it needs the stored states, and dolfinx'}."
-                )
-        return entries
+        if self.kept and self.kept in FOR_BASIS and not self.full_model().why_not_reducible():
+            projection = SurrogateSpec(settings=PROJECTION)
+            return {"auto": SurrogateSpec(settings=Auto()), PROJECTION.method: projection}
+        if self.case.states == "if-affordable":
+            reason = self.ledger.declined or "it needs the stored states, and dolfinx"
+            narrate(f"No reduced basis: {reason}.")
+        return {"auto": SurrogateSpec(settings=Auto(), field=self.kept is not None)}
+
+    @property
+    def with_states(self) -> Array:
+        """The training points whose states alone are stored."""
+        x = self.train.x
+        return np.asarray(x[[bool(r and r.kind == WITH_STATE) for r in self.ledger.lookup(x)]])
+
+    def field_slopes(self) -> FieldSlopes | None:
+        """For a field that has to be learned, with its modes found; None if it takes no slopes.
+
+        The modes stay while solves are added, until those are twice as many.
+        """
+        wanted = not self.case.surrogates or any(e.field for e in self.case.surrogates.values())
+        if not wanted or self.kept != WITH_STATE:
+            return None
+        simulator, slopes = self.full_model(), FieldSlopes(self.folder)
+        if simulator.model.problem.stepping and not self.case.surrogates:
+            return None  # each would take a whole solve, which nobody has asked for
+        if slopes.modes and min(len(self.train), MOST_STATES) < 2 * slopes.modes.solves:
+            return slopes
+        return slopes.start(Modes.of(simulator, self.train))
 
     def keep_earlier_entries(self) -> None:
         """Adds the folder's other surrogates, as far as they were fitted on the same data."""
@@ -88,10 +114,13 @@ class Study(CaseData):
             if entry and result.key == self.key(entry, [self.train]):
                 self.entries.setdefault(name, entry)
 
-    def fit(self, entry: SurrogateSpec, datasets: Sequence[Samples]) -> list[Surrogate]:
+    def fit(
+        self, entry: SurrogateSpec, datasets: Sequence[Samples], with_fields: bool = False
+    ) -> list[Surrogate]:
         """A model of each dataset. The method is given whatever it declares that it needs."""
         method, seed = entry.settings, self.case.seed
-        simulator = self.full_model() if entry.needs & (Needs.STATES | Needs.MATRICES) else None
+        needs_model = method.needs & (Needs.STATES | Needs.MATRICES)
+        simulator = self.full_model(with_mesh=with_fields) if needs_model else None
         # Lessons are values and gradients. They have no states.
         is_taught = entry.taught and Needs.STATES not in method.needs
         teachers = [self._teacher(data) for data in datasets] if is_taught else []
@@ -107,12 +136,30 @@ class Study(CaseData):
         )
         if teachers:
             models = [_as_taught(*pair) for pair in zip(models, teachers, strict=True)]
-        if entry.field and simulator:
-            models = [
-                with_field(model, data, simulator, method, seed=seed, device=self.device)
-                for model, data in zip(models, datasets, strict=True)
-            ]
-        return models
+        return (
+            [self._with_field(m, entry) for m in models] if with_fields and entry.field else models
+        )
+
+    def _with_field(self, model: Surrogate, entry: SurrogateSpec) -> Surrogate:
+        """A field that the case did not ask for gets a quick effort, and cannot fail the run."""
+        is_asked = bool(self.case.surrogates)
+        try:
+            slopes = self.field_slopes()
+            return with_field(
+                model,
+                self.train,
+                replace(self.full_model(), slopes=slopes),
+                entry.settings if is_asked else Auto(effort="quick"),
+                seed=self.case.seed,
+                device=self.device,
+                modes=slopes.modes if slopes else None,
+                derivatives=is_asked or slopes is not None,
+            )
+        except ValueError as error:
+            if is_asked:
+                raise
+            narrate(f"No field: {error}")
+            return model
 
     def _teacher(self, data: Samples) -> Surrogate:
         return fit(data, PROJECTION, inputs=self.law, simulator=self.full_model(with_mesh=False))
@@ -157,6 +204,27 @@ class Study(CaseData):
             for i, name in enumerate(model.output_names)
         }
 
+    def tested_fields(self) -> tuple[Array, Iterator[Array]]:
+        """The test points whose solutions were kept, and those at the nodes."""
+        x = self.test.x[:TESTED_FIELDS] if self.test else self.train.x[:0]
+        found = {i: r for i, r in enumerate(self.ledger.lookup(x)) if r and r.kind == AT_NODES}
+        return x[[*found]], (record.states for record in found.values())
+
+    def field_scores(self, model: Surrogate) -> dict[str, Scores]:
+        """By the name of each field that it predicts."""
+        if (field := model.extra(FieldModel)) is None:
+            return {}
+        x, true = self.tested_fields()
+        tested = field_errors(field, x, true) if len(x) > 1 else {}
+        return {
+            name: Scores(
+                expected_of_spread=of_spread,
+                expected_rl2=rl2,
+                **dict(zip(("error_of_spread", "rl2"), tested.get(name, ()), strict=False)),
+            )
+            for name, of_spread, rl2 in field.expected
+        }
+
 
 def _as_taught(model: Surrogate, teacher: Surrogate) -> Surrogate:
     """A pupil was judged against its teacher, whose own error comes on top."""
@@ -169,7 +237,7 @@ def train(study: Study) -> Metrics:
     """Writes the models and metrics.json; returns the latter."""
     folder, metrics = study.folder, Metrics.read(study.folder)
     labels = study.case.labels(study.train.input_names, study.train.output_names)
-    for name, entry in study.entries.items():
+    for name, entry in [*study.entries.items()]:
         key, earlier = study.key(entry, [study.train]), metrics.surrogates.get(name)
         if earlier and earlier.key == key and (model := _stored(folder, name)):
             narrate(f"{name} is up to date.")
@@ -177,7 +245,14 @@ def train(study: Study) -> Metrics:
             if model.labels != labels:
                 replace(model, labels=labels).save(folder.model(name))
         else:
-            model, seconds = _timed_fit(study, name)
+            try:
+                model, seconds = _timed_fit(study, name)
+            except ValueError as error:
+                if study.case.surrogates or not entry.reduces:
+                    raise
+                narrate(f"No reduced basis: {error}")  # which nobody has asked for
+                del study.entries[name]
+                continue
             # Forgotten first: if we are killed here, the old key must not vouch for the new file.
             metrics.surrogates = {n: r for n, r in metrics.surrogates.items() if n != name}
             metrics.write(folder)
@@ -190,6 +265,7 @@ def train(study: Study) -> Metrics:
             uses_equations=entry.reduces,
             notes=[*model.notes],
             outputs=study.scores(model),
+            fields=study.field_scores(model),
         )
         metrics.write(folder)
     metrics.surrogates = {name: metrics.surrogates[name] for name in study.entries}
@@ -211,7 +287,7 @@ def _timed_fit(study: Study, name: str) -> tuple[Surrogate, float]:
     narrate(f"Training {label} on {counted(len(study.train), 'sample')}.")
     started = time.perf_counter()
     try:
-        (model,) = study.fit(entry, [study.train])
+        (model,) = study.fit(entry, [study.train], with_fields=True)
     except ValueError as error:
         raise ValueError(f"surrogate {name!r}: {error}") from error
     return model, time.perf_counter() - started

@@ -15,7 +15,7 @@ from scripted import FOLDER, HOLD, block_case, calls, data, script_case, some_ar
 from support import cli, start, wait_until
 
 from gradfold.cases import generate
-from gradfold.cases.store.journal import SOLVED, JournalWriter, Ledger
+from gradfold.cases.store.journal import JournalWriter, Ledger
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
@@ -77,7 +77,7 @@ def test_a_journal_cut_anywhere_keeps_its_whole_records(tmp_path_factory, length
     writer = JournalWriter(folder, "stamp", None)
     ends = []
     for i in range(8):
-        writer.add(SOLVED, np.array([float(i)]), 1, bytes(16))
+        writer.add(np.array([float(i)]), np.zeros(1), np.zeros((1, 1)))
         (path,) = folder.iterdir()
         ends.append(path.stat().st_size)
     os.truncate(path, length)

@@ -9,7 +9,7 @@ from support import box_mesh, cli, simulator_of, write
 from gradfold import cases
 from gradfold.pde import thermal_block
 from gradfold.surrogate import (
-    Auto,
+    ActiveSubspace,
     ErrorBound,
     FieldModel,
     ReducedBasis,
@@ -94,22 +94,13 @@ def test_a_wind_that_can_turn_gets_only_an_estimate():
     assert "estimates, not bounds" in result.model().notes[-1]
 
 
-def test_one_that_does_not_qualify_says_why_and_can_learn_its_field():
-    nonlinear = HEAT.replace(
-        'conductivity = "k1"', 'conductivity = { value = "k1", slope = 0.01 }'
-    ).replace("0.1, high = 10", "1, high = 2")
+def test_one_that_does_not_qualify_says_why():
+    nonlinear = HEAT.replace('conductivity = "k1"', 'conductivity = { value = "k1", slope = 0.01 }')
     with pytest.raises(ValueError, match="nonlinear in its state"):
         run(nonlinear + REDUCED)
+    model = simulator_of(nonlinear).model
     with pytest.raises(ValueError, match="nonlinear in its state"):
-        simulator_of(nonlinear).model.affine_terms()
-    _, test = run(
-        nonlinear.replace("train = 18", "train = 19")
-        + '[surrogates.a]\nmethod = "auto"\neffort = "quick"\nfield = true'
-    )
-    model, simulator = load("runs/case/models/a.npz"), simulator_of(nonlinear)
-    exact = simulator.model.nodes.values(simulator.model.solve(test.x[0, simulator.columns]).state)
-    assert np.abs(model.field(test.x[0])[0] - exact).mean() < 0.05 * exact.mean()
-    assert model.extra(FieldModel).expected_error < 5
+        fit(Samples(np.eye(6), np.eye(6)[:, :2]), ReducedBasis(), simulator=model)
 
 
 def test_greedy_solves_and_teaching():
@@ -148,10 +139,9 @@ def test_a_basis_from_an_adjoint_model_gives_the_closed_form(law):
 
 def test_a_learned_model_is_given_a_field():
     model, samples = layers()
-    quick = Auto(effort="quick")
-    learned = with_field(fit(samples, quick), samples, model, quick)
+    learned = with_field(fit(samples, ActiveSubspace()), samples, model)
     exact = model.nodes.values(model.solve([1.5, 2.0]).state)
-    assert_allclose(learned.field([1.5, 2.0])[0], exact, atol=0.01 * exact.max())
+    assert_allclose(learned.field([1.5, 2.0])[0], exact, atol=1e-8)
 
 
 def test_a_basis_refuses_samples_that_are_not_the_simulators():

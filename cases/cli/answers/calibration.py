@@ -1,5 +1,6 @@
 """`gradfold calibrate`: what measurements say of the inputs."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,7 @@ from ...console import say, show_table, warn, watched
 from ..json_answer import AsJson, answering, by_name, records
 from ..options import Decimal, Header, ModelName, Seed, Separator, assignments, find_model
 from ..results import emit
+from .fields import FieldFile, field_moments
 from .solving import Solves, SolvingCase, show_confirmation
 from .trust import show_trust, trust_keys
 from .where import Where, limits_in
@@ -40,6 +42,7 @@ def calibrate(
     out: Annotated[
         Path | None, Option(help="Write the draws to this table, and their pair plot beside it.")
     ] = None,
+    field: FieldFile = None,
     case: SolvingCase = None,
     decimal: Decimal = None,
     header: Header = None,
@@ -55,8 +58,9 @@ def calibrate(
     from ...store.receipts import writing_results
     from ...store.sources import sources_of
 
-    with answering(as_json) as answer:
-        surrogate, folder = find_model(model)
+    with answering(as_json) as answer, ExitStack() as stack:
+        surrogate, folder = find_model(model, with_field=field is not None)
+        write_fields = stack.enter_context(field_moments(field, "calibrate", surrogate, folder))
         conditions = Conditions.of(surrogate, limits_in(where))
         if conditions.on_outputs:
             raise ValueError(
@@ -89,6 +93,7 @@ def calibrate(
                 answer["outputs"][name]["solved"] = solved
         for path in files:
             say(f"Wrote {path}")
+        answer |= write_fields(found.draws)
         show_trust(surrogate, found.failure_share, "The search kept to where solves succeed.")
 
 

@@ -1,5 +1,6 @@
 """`gradfold uncertainty`: how the outputs scatter, and how likely they are to pass limits."""
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -8,6 +9,7 @@ from ...console import say, show_table, warn, watched
 from ...narration import chance_in_words, counted
 from ..json_answer import AsJson, answering, by_name, records
 from ..options import ModelName, Ranks, Seed, assignments, find_model
+from .fields import FIELD_DRAWS, FieldFile, field_moments
 from .solving import Solves, SolvingCase
 from .trust import show_trust, trust_keys
 
@@ -33,9 +35,10 @@ def uncertainty(
         int | None,
         Option(min=1, max=10_000, help="Let a case spend this many more solves near the limits."),
     ] = None,
+    field: FieldFile = None,
     case: SolvingCase = None,
     ranks: Ranks = 1,
-    count: Annotated[int, Option(help="Random points to draw. More are more exact.")] = 2**16,
+    count: Annotated[int | None, Option(help="Random points to draw. More are more exact.")] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -44,8 +47,9 @@ def uncertainty(
 
     from ...refining import is_settled, settle
 
-    with answering(as_json) as answer:
-        surrogate, folder = find_model(model)
+    with answering(as_json) as answer, ExitStack() as stack:
+        surrogate, folder = find_model(model, with_field=field is not None)
+        write_fields = stack.enter_context(field_moments(field, "uncertainty", surrogate, folder))
         limits = [*map(Limit.of, limit or surrogate.labels.limits)]
         held = assignments(where, "--where")
 
@@ -76,6 +80,7 @@ def uncertainty(
         _show_statistics(surrogate, result)
         for each in (*result.limits, *filter(None, [result.any_limit])):
             show_chance(each, result.failure_share)
+        answer |= write_fields(result.points[:FIELD_DRAWS])
         show_trust(
             surrogate,
             result.failure_share,

@@ -26,7 +26,6 @@ total: that share, with all that the input causes together with others. Near 0, 
 DEPENDENT = """\
 Some inputs depend on each other, so there are no Sobol indices. Such inputs share what they
 explain, and one can have a share only because it tells of another."""
-SOBOL_POINTS = 8192
 SLOPES = """\
 mean slope: the mean of d output / d input over the training runs, with no surrogate involved.
 scaled squared slope: the mean of its square, times the input's variance over the output's."""
@@ -55,7 +54,7 @@ def sensitivity(
         }
         if surrogate.law.is_independent:
             with watched("Sobol indices") as progress:
-                indices = sobol_indices(surrogate, count or SOBOL_POINTS, seed, progress=progress)
+                indices = sobol_indices(surrogate, count, seed, progress=progress)
             arrays |= {
                 "first": indices.first,
                 "total": indices.total,

@@ -1,30 +1,84 @@
-"""A model's predictions of the whole solution, as files for ParaView."""
+"""A model's predictions of the whole solution: as files for ParaView, and beside the truth."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from gradfold.pde.toolkit import MeshData
 from gradfold.surrogate import FieldModel, Surrogate
-from gradfold.surrogate.toolkit import Array
+from gradfold.surrogate.toolkit import Array, NodalFields
 
-from ..drawing import by_part, write_vtu
+from ..drawing import canvas, png, write_vtu
+from .views import Painting, magnitudes
 
 MOST_FIELDS = 1000
+MOST_PICTURED, MOST_PICTURED_CELLS = 3, 500_000
 
 
 def field_paths(out: Path, count: int) -> list[Path]:
-    """A file for each of `count` points, numbered so that ParaView opens them as one series."""
+    """A file for each of `count` fields, numbered so that ParaView opens them as one series."""
     if count > MOST_FIELDS:
         raise ValueError(
-            f"got {count:,} rows; --field writes a file for each, up to {MOST_FIELDS:,}."
+            f"got {count:,} fields; --field writes a file for each, up to {MOST_FIELDS:,}."
         )
     stem = out.with_suffix("") if out.suffix else out / "field"
     numbers = [f"-{i + 1:04}" for i in range(count)] if count > 1 else [""]
     return [stem.with_name(f"{stem.name}{number}.vtu") for number in numbers]
 
 
-def write_field(model: Surrogate, point: Array, path: Path) -> float:
-    """Writes the field at one point, and returns its expected error in per cent."""
-    (values,), field = model.field(point, extrapolate=True), model.extra(FieldModel)
-    assert field is not None, "model.field refuses a model without one"
-    parts = by_part(values, field.parts or [(field.name, values.shape[1])])
-    write_vtu(path, field.points, field.cell_type, field.cells, parts, {})
-    return field.expected_error
+def field_of(model: Surrogate) -> FieldModel:
+    """Refuses a model that has none."""
+    model.field(model.span[:1], extrapolate=True)
+    field = model.extra(FieldModel)
+    assert field is not None
+    return field
+
+
+def write_fields(model: Surrogate, found: NodalFields, path: Path) -> None:
+    """On the model's mesh, with its nodes in their places."""
+    mesh = field_of(model)
+    write_vtu(path, found.points, mesh.cell_type, mesh.cells, found.fields, {})
+
+
+def write_moments(model: Surrogate, x: Array, path: Path) -> None:
+    """The mean and the standard deviation of each field over these points."""
+    mean, deviation = model.field_moments(x, extrapolate=True)
+    named = {f"mean of {name}": values for name, values in mean.fields.items()}
+    named |= {f"deviation of {name}": values for name, values in deviation.fields.items()}
+    write_fields(model, NodalFields(mean.points, named), path)
+
+
+def comparisons(model: Surrogate, x: Array, true: Iterable[Array]) -> list[dict[str, Any]]:
+    """Pictures of each field at the test point whose error is the median one."""
+    field = field_of(model)
+    if not len(x) or "line" in field.cell_type or len(field.cells) > MOST_PICTURED_CELLS:
+        return []
+    solutions = [*true]
+    errors = [np.linalg.norm(field(p[None])[0] - u) for p, u in zip(x, solutions, strict=True)]
+    typical = np.argsort(errors)[len(x) // 2]
+    exact = field.named(x[typical], solutions[typical])
+    ours = model.fields(x[typical], extrapolate=True)
+    mesh = MeshData(exact.points, field.cell_type, field.cells)
+    return [
+        {"name": name, "picture": _side_by_side(mesh, exact.fields[name], ours.fields[name])}
+        for name, *_ in field.expected[:MOST_PICTURED]
+    ]
+
+
+def _side_by_side(mesh: MeshData, true: Array, predicted: Array) -> bytes:
+    """A vector is shown by its length, and so is its error."""
+    sizes, errors = magnitudes(np.array([true, predicted])), magnitudes(predicted - true)
+    focus = int(np.abs(errors)[mesh.cells].max(axis=1).argmax())
+    paintings = [
+        Painting("true", sizes[0], False, focus, lowest=sizes.min(), highest=sizes.max()),
+        Painting("predicted", sizes[1], False, focus, lowest=sizes.min(), highest=sizes.max()),
+        Painting("error", errors, False, focus, signed=true.shape[1] == 1),
+    ]
+    with canvas(12, 3.4) as figure:
+        for part, painting in zip(
+            figure.subfigures(1, 3, squeeze=False)[0], paintings, strict=True
+        ):
+            painting.draw(part, mesh, columns=2)
+        return png(figure)

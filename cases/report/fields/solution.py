@@ -6,10 +6,10 @@ import numpy as np
 
 from gradfold.pde import AdjointModel, Field, Shape
 from gradfold.pde.toolkit import MeshData
-from gradfold.surrogate.toolkit import Array
+from gradfold.surrogate.toolkit import Array, by_part
 
-from ..drawing import by_part, canvas, save_picture, write_vtu
-from .views import Outside, Painting, coordinates
+from ..drawing import canvas, save_picture, write_vtu
+from .views import Outside, Painting, coordinates, magnitudes
 
 MOST_SENSITIVITIES = 24  # parameters; each compiles a form, and adds an array for every output
 MOST_PAINTINGS = 3
@@ -58,18 +58,13 @@ def write_solution(model: AdjointModel, x: Array, folder: Path) -> list[Path]:
     return [folder / "solution.vtu", folder / "solution.png"]
 
 
-def _sizes(values: Array) -> Array:
-    """A scalar, or a vector's length."""
-    return np.asarray(values[..., 0] if values.shape[-1] == 1 else np.linalg.norm(values, axis=-1))
-
-
 def _with_peak(name: str, mesh: MeshData, in_cells: Array, at_nodes: Array) -> Painting:
     """`in_cells` has each cell's own values at its nodes, whose peak no averaging has lowered."""
-    cell, node = np.unravel_index(_sizes(in_cells).argmax(), in_cells.shape[:2])
-    peak, highest = mesh.points[mesh.cells[cell, node]], float(_sizes(in_cells)[cell, node])
+    cell, node = np.unravel_index(magnitudes(in_cells).argmax(), in_cells.shape[:2])
+    peak, highest = mesh.points[mesh.cells[cell, node]], float(magnitudes(in_cells)[cell, node])
     place = ", ".join(coordinates(mesh, peak))
     title = f"{name}: the highest at a node is {highest:.5g}, at ({place})"
-    return Painting(title, _sizes(at_nodes), False, int(cell), peak=peak, highest=highest)
+    return Painting(title, magnitudes(at_nodes), False, int(cell), peak=peak, highest=highest)
 
 
 def _draw(mesh: MeshData, paintings: list[Painting], path: Path) -> None:

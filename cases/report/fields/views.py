@@ -97,6 +97,11 @@ def coordinates(mesh: MeshData, place: Array) -> list[str]:
     return [f"{round(each, decimals) + 0.0:g}" for each in place[: mesh.dimension].tolist()]
 
 
+def magnitudes(values: Array) -> Array:
+    """A scalar, or a vector's length."""
+    return np.asarray(values[..., 0] if values.shape[-1] == 1 else np.linalg.norm(values, axis=-1))
+
+
 class Painting(NamedTuple):
     """A quantity by node or by cell. A 3D part is cut open through the cell in `focus`.
 
@@ -109,7 +114,8 @@ class Painting(NamedTuple):
     focus: int
     signed: bool = False
     peak: Array | None = None
-    highest: float | None = None  # if that is more than any of the values shows
+    highest: float = -np.inf  # if the scale is to reach beyond the values
+    lowest: float = np.inf
 
     @classmethod
     def of_cells(cls, title: str, mesh: MeshData, values: Array, signed: bool = False) -> Painting:
@@ -130,7 +136,10 @@ class Painting(NamedTuple):
                 f"cut at {name} = {coordinates(mesh, place)[i]}": Cut(mesh, i, place[i])
                 for i, name in enumerate("xyz")
             }
-        low, high = np.nanmin(self.values), max(np.nanmax(self.values), self.highest or -np.inf)
+        low, high = (
+            min(np.nanmin(self.values), self.lowest),
+            max(np.nanmax(self.values), self.highest),
+        )
         reach = max(-low, high)
         norm = matplotlib.colors.Normalize(*((-reach, reach) if self.signed else (low, high)))
         colours = matplotlib.colormaps["RdBu_r" if self.signed else "viridis"]
@@ -139,7 +148,11 @@ class Painting(NamedTuple):
         grid = figure.subplots(len(views) // columns, columns, squeeze=False).ravel()
         for axes, (name, view) in zip(grid, views.items(), strict=True):
             shown = self.values[view.owners] if self.is_by_cell else view.at_faces(self.values)
-            view.paint(axes, scale.to_rgba(shown), edges=self.signed and len(shown) < 2000)
+            view.paint(
+                axes,
+                scale.to_rgba(shown),
+                edges=self.signed and self.is_by_cell and len(shown) < 2000,
+            )
             axes.set_title(name, fontsize="small")
             if self.peak is not None:
                 axes.plot(*self.peak @ view.projection, markeredgewidth=2, clip_on=False, **MARK)
