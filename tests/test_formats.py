@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from c_code import assert_c_agrees
 from numpy.testing import assert_allclose
 from support import ROOT, cli, write
 
@@ -56,6 +57,7 @@ def test_models_answer_what_they_did(name):
         answers = {key.partition(":")[2]: file[key] for key in file if key.startswith(f"{name}:")}
     x = answers.pop("x")
     load(RELEASED / name).save("again.npz")
+    assert_c_agrees(load("again.npz"), x)
     for model in (load(RELEASED / name), load("again.npz")):
         for question, expected in answers.items():
             answer = getattr(model, question)

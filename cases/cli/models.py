@@ -172,10 +172,10 @@ def _name_doubtful_rows(given: Table, chances: dict[int, float]) -> None:
 
 def export(
     model: ModelName,
-    out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx"),
+    out: Annotated[Path, Option(help="The file to write: .onnx, .c or .fmu.")] = Path("model.onnx"),
 ) -> None:
-    """Write a model's values and gradients as ONNX, a format that other programs can run."""
-    from gradfold.surrogate.export import to_onnx
+    """Write a model's values and gradients for other programs: as ONNX, as C, or as an FMU."""
+    from gradfold.surrogate.export import export
     from gradfold.surrogate.storage import is_stream
 
     from ..store.receipts import writing_results
@@ -183,7 +183,7 @@ def export(
 
     surrogate, folder = find_model(model)
     with writing_results([out], "export", sources_of(folder)):
-        to_onnx(surrogate, out)
+        export(surrogate, out)
     if not is_stream(out):
         say(f"Wrote {out}")
     show_trust_aside(surrogate, most_outputs=0)

@@ -1,4 +1,4 @@
-"""Models for other tools: ONNX files, scikit-learn estimators and torch modules.
+"""Models for other tools: ONNX, C and FMU files, scikit-learn estimators and torch modules.
 
 Each of those libraries takes long to load, so each name is imported when it is first used.
 """
@@ -7,12 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .c_file import to_c
     from .estimators import GradfoldRegressor
+    from .fmu_file import to_fmu
+    from .formats import export
     from .module import SurrogateModule
-    from .onnx_graph import to_onnx
+    from .onnx_file import to_onnx
 
-__all__ = ["GradfoldRegressor", "SurrogateModule", "to_onnx"]
-_HOMES = {"GradfoldRegressor": "estimators", "SurrogateModule": "module", "to_onnx": "onnx_graph"}
+__all__ = ["GradfoldRegressor", "SurrogateModule", "export", "to_c", "to_fmu", "to_onnx"]
+_HOMES = {
+    "GradfoldRegressor": "estimators",
+    "SurrogateModule": "module",
+    "export": "formats",
+    "to_c": "c_file",
+    "to_fmu": "fmu_file",
+    "to_onnx": "onnx_file",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import ufl
+from c_code import assert_c_agrees
 from dolfinx import fem, mesh
 from hypothesis import given
 from hypothesis import strategies as st
@@ -83,9 +84,9 @@ def test_outputs_gradients_and_fields_are_the_full_models(name):
     for key, values in (exact | {nodes.name: nodes.values(state)}).items():
         assert_allclose(fields[key], values, atol=1e-3 * np.abs(values).max())
 
-    to_onnx(reduced_of(model, law, max_size=5), "reduced.onnx")
+    assert_c_agrees(reduced, x)
+    to_onnx(small := reduced_of(model, law, max_size=5), "reduced.onnx")
     exported = onnxruntime.InferenceSession("reduced.onnx").run(None, {"x": x})
-    small = reduced_of(model, law, max_size=5)
     for theirs, ours in zip(exported, (small.predict(x), small.gradient(x)), strict=True):
         assert_allclose(theirs, ours, rtol=1e-7, atol=1e-9 * np.abs(ours).max())
 

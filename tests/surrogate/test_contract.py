@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from c_code import assert_c_agrees
 from numpy.testing import assert_allclose
 from scipy import sparse
 from support import samples_of
@@ -167,6 +168,7 @@ def test_a_fitted_model(name):
     exported = onnxruntime.InferenceSession("model.onnx").run(["y", "jac"], {"x": POINTS})
     assert_close(exported[0], y, 1e-7)
     assert_close(exported[1], jac, 1e-6)
+    assert_c_agrees(model, POINTS)
 
     # Autograd is an independent derivative of the closed-form pullbacks.
     x = torch.tensor(POINTS, requires_grad=True)

@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from c_code import assert_c_agrees
 from numpy.testing import assert_allclose
 from onnx.reference import ReferenceEvaluator
 from support import samples_of
@@ -128,6 +129,7 @@ def test_exports_agree_with_numpy_and_autograd(system):
     values, gradients = exported(model)
     assert_close(values, y, 1e-11)
     assert_close(gradients, jac, 1e-11)
+    assert_c_agrees(model, POINTS)
 
     module, x = SurrogateModule(model), torch.tensor(POINTS)
     by_autograd = torch.autograd.functional.jacobian(lambda x: module(x).sum(0), x)
