@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import Array, Indices
-from ..maps.polynomial import Block
+from ..maps.polynomial import Block, Term
 
 Formulation = Literal["plain", "generalised"]
 
@@ -142,6 +142,35 @@ class Alignment:
             if stalled:
                 break
         return coefficients
+
+
+def losses_of_one_feature(terms: list[Term], z: Array, jac: Array) -> Array:
+    """The loss of the first of `eigenfeatures`, for a batch of small problems with these monomials.
+
+    z is (problems, n, d), and jac (problems, n, q, d).
+    """
+    powers = np.array([[dict(term).get(i, 0) for i in range(z.shape[2])] for term in terms])
+    spread = z.std(axis=1, keepdims=True) + 1e-300
+    table = np.polynomial.polynomial.polyvander(
+        (z - z.mean(axis=1, keepdims=True)) / spread, powers.max()
+    )
+    variables = np.arange(z.shape[2])
+    lowered = np.maximum(powers[:, None] - np.eye(len(variables), dtype=int), 0)
+    slopes = powers * table[..., variables, lowered].prod(axis=-1) / spread[:, :, None]
+
+    def gram(vectors: Array) -> Array:
+        flat = vectors.reshape(len(z), -1, len(terms))
+        return np.asarray(flat.mT @ flat)
+
+    squares = np.sum(jac * jac, axis=(2, 3))
+    along, whole = gram(jac @ slopes.mT), gram(np.sqrt(squares)[..., None, None] * slopes.mT)
+    ridge = (1e-13 * np.einsum("pii->pi", whole) + 1e-300)[..., None] * np.eye(len(terms))
+    inverse = np.linalg.inv(np.linalg.cholesky(whole + ridge))
+    best = inverse.mT @ np.linalg.eigh(inverse @ along @ inverse.mT)[1][..., -1:]
+    normals = slopes.mT @ best[:, None]
+    normals /= np.linalg.norm(normals, axis=2, keepdims=True) + 1e-300
+    rest = jac - (jac @ normals) * normals.mT
+    return np.asarray(np.sum(rest * rest, axis=(1, 2, 3)) / (squares.sum(axis=1) + 1e-300))
 
 
 def _outer_sum(vectors: Array, weights: Array) -> Array:

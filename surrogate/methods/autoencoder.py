@@ -11,7 +11,7 @@ from ..maps.compose import Linear, chain
 from ..maps.flow import Flow, InverseFlow
 from ..profiles import FOLDS
 from ..settings import Context
-from ..training.losses import feature_space_loss, mean_square
+from ..training.losses import feature_space_loss, mean_square, with_probes
 from ..trust.doubts import CommitteeMember
 from .base import Features, Fit, Needs
 from .flows import FlowMethod
@@ -43,20 +43,22 @@ class Autoencoder(FlowMethod):
             )
         return loss
 
-    def covectors(self, inputs: int, outputs: int) -> int:
-        """How many vectors the loss carries back through the model, for each sample."""
-        return inputs if self.loss == "feature-space" else 1
+    @property
+    def needs_jacobian(self) -> bool:
+        """For u(x) = x, the gradients are the unit covectors."""
+        return self.loss == "feature-space"
 
     def gradients(self, data: Samples) -> Array:
-        """The ∇u that the loss takes: (outputs, n, inputs)."""
-        count, inputs = data.x.shape
-        return np.asarray(np.repeat(np.eye(inputs)[:, None], count, axis=1) / np.sqrt(inputs))
+        """None but those, which `losses` adds."""
+        return np.empty((0, *data.x.shape))
 
     def losses(self, model: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
         """The loss of each model of a batch, and the weighted penalty to add to it."""
         if self.loss == "zero-padding":
             return mean_square((InverseFlow(model)(model(x)) - x)[None]), 0.0
-        loss, divergence = feature_space_loss(model, x, gradients)
+        loss, divergence = feature_space_loss(
+            model, x, with_probes(x, gradients)[0] / x.shape[-1] ** 0.5
+        )
         return loss, self.penalty * divergence / x.shape[-1]
 
     def train(

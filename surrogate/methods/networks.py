@@ -9,7 +9,7 @@ from ..arrays import Tensor
 from ..maps.base import Map
 from ..maps.compose import Linear, chain
 from ..maps.network import Activation, Network, Perturbed
-from ..training.losses import input_space_loss, level_set_misfit, mean_square
+from ..training.losses import input_space_loss, level_set_misfit, mean_square, with_probes
 from .neural import Descent
 
 
@@ -56,9 +56,10 @@ class Drills(Descent):
     weight_decay: NonNegativeFloat = 0.1
     steps: PositiveInt = 500
 
-    def covectors(self, inputs: int, outputs: int) -> int:
-        """How many vectors the loss carries back through the model, for each sample."""
-        return inputs
+    @property
+    def needs_jacobian(self) -> bool:
+        """For the lengths of its columns."""
+        return True
 
     def start(self, size: int, rng: np.random.Generator) -> tuple[Network, ...]:
         """A random model on `size` variables, for training to start from."""
@@ -70,12 +71,12 @@ class Drills(Descent):
     ) -> tuple[Tensor, Tensor]:
         """The loss of each model of a batch, and the weighted penalty to add to it."""
         encoder, decoder = model
-        restored, columns = decoder.jacobian(encoder(x))
+        restored, pullback = decoder.linearize(encoder(x))
+        covectors, outputs = with_probes(x, gradients)
         # Part of the loss, not a penalty beside it: the first term alone can be driven to zero.
         irreversible = mean_square((restored - x)[None]) / x.shape[-1]
-        return level_set_misfit(
-            columns, gradients, self.n_features
-        ) + self.penalty * irreversible, 0.0
+        misfit = level_set_misfit(pullback(covectors), outputs, self.n_features)
+        return misfit + self.penalty * irreversible, 0.0
 
     def feature_map(self, model: tuple[Network, ...], inputs: int) -> Map:
         """The feature map g within a trained model of so many inputs."""

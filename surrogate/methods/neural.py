@@ -10,6 +10,7 @@ from ..arrays import Array, Tensor, functions_for
 from ..data.samples import Samples
 from ..maps.base import Map, batch_of, learned_arrays, member
 from ..settings import Context, Trained
+from ..training.losses import MOST_EXACT_INPUTS, PROBES
 from .base import Features, TwoStep, unit_gradients
 
 if TYPE_CHECKING:
@@ -49,13 +50,14 @@ class Descent(TwoStep, Trained):
     start_steps: PositiveInt = 100
     weight_decay: NonNegativeFloat = 0.0
 
+    @property
+    def needs_jacobian(self) -> bool:
+        """Whether the loss takes the model's whole Jacobian, by `with_probes`."""
+        return False
+
     def augmentation(self, inputs: int) -> int:
         """How many artificial random inputs ξ the model takes after x."""
         return 0
-
-    def covectors(self, inputs: int, outputs: int) -> int:
-        """How many the loss carries through the model, for each sample."""
-        return max(outputs, self.n_features)
 
     def start(self, size: int, rng: np.random.Generator) -> Any:
         """A random model on `size` variables."""
@@ -107,11 +109,16 @@ class Descent(TwoStep, Trained):
         """A run on these losses, not yet started. It appends ξ to x, and zeros to the gradients."""
         count, inputs = x.shape[-2:]
         k = self.augmentation(inputs)
+        size = inputs + k
+        probes = PROBES if self.needs_jacobian and size > MOST_EXACT_INPUTS else 0
 
         def objective(model: Any, x: Tensor, gradients: Tensor, *noise: Tensor) -> Tensor:
             xp = functions_for(x)
-            if noise:
-                x = xp.join([x, noise[0].expand(*x.shape[:-1], k)])
+            if k:
+                x = xp.join([x, noise[0][:, :k].expand(*x.shape[:-1], k)])
+            if probes:
+                signs = xp.unflatten(noise[0][:, k:], (probes, size)).sign().swapaxes(0, 1)
+                gradients = xp.join([gradients, signs[:, None] / probes**0.5 + xp.zeros_like(x)], 0)
             loss, penalty = losses(model, x, gradients)
             if self.optimiser == "adam":
                 total = loss + penalty
@@ -122,5 +129,9 @@ class Descent(TwoStep, Trained):
             return total
 
         rows = x, np.pad(gradients, [(0, 0)] * 3 + [(0, k)])
-        row_size = (inputs + k) * self.covectors(inputs + k, len(gradients))
-        return self.training(models, objective, rows, context, k, steps, row_size)
+        covectors = (
+            (probes or size) if self.needs_jacobian else max(len(gradients), self.n_features)
+        )
+        return self.training(
+            models, objective, rows, context, k + probes * size, steps, size * covectors
+        )

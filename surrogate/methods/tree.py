@@ -1,7 +1,7 @@
 """Features built up a tree of groups of inputs: the slides' structured approach."""
 
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import batched, combinations, groupby, product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from .base import Features, TwoStep, unit_gradients
 from .polynomial import aligned
 
 MOST_SEARCHED_INPUTS = 100
+ROUGH_DEGREE, BATCH_NUMBERS = 3, 2**18
 
 
 class _Node(NamedTuple):
@@ -28,7 +29,6 @@ class _Node(NamedTuple):
     z: Array
     jac: Array
     first: int  # its lowest input, by which groups are put in order
-    loss: float = 0.0
 
 
 class Tree(TwoStep, Trained):
@@ -90,20 +90,35 @@ class Tree(TwoStep, Trained):
                 "Give the tree."
             )
         nodes = dict(enumerate(leaves))
-        rough = self.model_copy(update={"rank": 1, "network": "compositional"})
         losses: dict[tuple[int, int], float] = {}
         while len(nodes) > max(2, self.n_features):
-            for i, j in combinations(nodes, 2):
-                if (i, j) not in losses:
-                    losses[i, j] = rough._merge(
-                        [nodes[i], nodes[j]], degrees=[min(self.degree, 3)]
-                    ).loss
+            new = [pair for pair in combinations(nodes, 2) if pair not in losses]
+            losses |= self._rough_losses(nodes, new)
             i, j = min(combinations(nodes, 2), key=losses.__getitem__)
             nodes[max(nodes) + 1] = self._merge([nodes[i], nodes[j]])
             del nodes[i], nodes[j]
         return self._merge(list(nodes.values()), root=True)
 
-    def _merge(self, children: list[_Node], root: bool = False, degrees: Any = None) -> _Node:
+    def _rough_losses(
+        self, nodes: dict[int, _Node], pairs: list[tuple[int, int]]
+    ) -> dict[tuple[int, int], float]:
+        """Of one feature of low degree for each pair. There are thousands, so in batches."""
+        from .alignment import losses_of_one_feature
+
+        def width(pair: tuple[int, int]) -> int:
+            return sum(nodes[i].z.shape[1] for i in pair)
+
+        found: dict[tuple[int, int], float] = {}
+        for size, alike in groupby(sorted(pairs, key=width), width):
+            terms = basis_terms("total-degree", size, min(self.degree, ROUGH_DEGREE))
+            numbers = len(terms) * size * nodes[pairs[0][0]].jac[..., 0].size
+            for batch in batched(alike, 1 + BATCH_NUMBERS // numbers, strict=False):
+                z = np.array([np.hstack([nodes[i].z for i in pair]) for pair in batch])
+                jac = np.array([np.dstack([nodes[i].jac for i in pair]) for pair in batch])
+                found |= zip(batch, losses_of_one_feature(terms, z, jac), strict=True)
+        return found
+
+    def _merge(self, children: list[_Node], root: bool = False) -> _Node:
         children = sorted(children, key=lambda child: child.first)
         z = np.hstack([child.z for child in children])
         jac = np.concatenate([child.jac for child in children], axis=2)
@@ -113,13 +128,13 @@ class Tree(TwoStep, Trained):
             )
         rank = self.n_features if root else min(self.rank, z.shape[1])
         best = None
-        for degree in degrees or range(1, self.degree + 1):
+        for degree in range(1, self.degree + 1):
             terms = self._terms(children, degree)
             # Any function of a feature is as good a feature; the lowest degree is the plainest.
             if best is not None and (best[0] < 1e-14 or len(terms) * rank > jac.size / 3):
                 break
             basis, problem = aligned(terms, z, jac, None)
-            coefficients = problem.refine(problem.eigenfeatures(rank), 0 if degrees else 5)
+            coefficients = problem.refine(problem.eigenfeatures(rank), 5)
             loss = problem.loss(coefficients)
             if best is None or loss < 0.5 * best[0]:
                 best = loss, replace(basis, coefficients=coefficients), problem
@@ -134,7 +149,6 @@ class Tree(TwoStep, Trained):
             g(z),
             problem.project(g.coefficients)[1],
             children[0].first,
-            loss,
         )
 
     def _terms(self, children: list[_Node], degree: int) -> list[Term]:

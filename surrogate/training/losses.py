@@ -4,6 +4,10 @@ from ..arrays import Tensor, functions_for
 from ..maps.base import Map, unit_covectors
 from ..maps.flow import Flow
 
+# A loss that needs a whole Jacobian costs d² a sample. Past so many inputs, it is estimated from a
+# few random mixtures of the Jacobian's rows, drawn anew at each step.
+MOST_EXACT_INPUTS, PROBES = 64, 12
+
 
 def mean_square(vectors: Tensor) -> Tensor:
     """E‖·‖²_F, from (components, …, n, d)."""
@@ -49,18 +53,27 @@ def feature_space_loss(
     return mean_square(rest), divergence
 
 
-def level_set_misfit(columns: Tensor, gradients: Tensor, features: int) -> Tensor:
-    """Equation 21. `columns[j, …, i]` is ∂xⱼ/∂zᵢ, so that Jᵢ lies along the first axis."""
-    inactive = columns[..., features:]
-    lengths = functions_for(columns).sqrt((inactive * inactive).sum(0))
-    along = (gradients[:, None].swapaxes(1, -1) * inactive).sum(1)
-    return mean_square(along / lengths)
+def with_probes(x: Tensor, gradients: Tensor) -> tuple[Tensor, int]:
+    """The gradients, then covectors whose squares sum to the identity; and the gradients' count.
+
+    Those are the unit covectors. For many inputs they are a few random ones, which training has
+    already appended.
+    """
+    if x.shape[-1] > MOST_EXACT_INPUTS:
+        return gradients, len(gradients) - PROBES
+    return functions_for(x).join([gradients, unit_covectors(x)], 0), len(gradients)
+
+
+def level_set_misfit(moved: Tensor, outputs: int, features: int) -> Tensor:
+    """Equation 21, from Jᵀ times each of `with_probes`: Jᵢ·∇u, and what gives ‖Jᵢ‖."""
+    along, columns = moved[:outputs, ..., features:], moved[outputs:, ..., features:]
+    return mean_square(along / functions_for(moved).sqrt((columns * columns).sum(0)))
 
 
 def level_set_loss(flow: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Equation 21; its penalty E(det J − 1)²; and the columns' skew, E log(∏‖Jᵢ‖ / det J)."""
-    xp = functions_for(x)
-    _, log_det, columns = flow.transport(x, unit_covectors(x))
-    volume_change = ((xp.exp(-log_det) - 1.0) ** 2).mean(-1)
+    xp, (covectors, outputs) = functions_for(x), with_probes(x, gradients)
+    _, log_det, moved = flow.transport(x, covectors)
+    volume_change, columns = ((xp.exp(-log_det) - 1.0) ** 2).mean(-1), moved[outputs:]
     skew = (0.5 * xp.log((columns * columns).sum(0)).sum(-1) + log_det).mean(-1)
-    return level_set_misfit(columns, gradients, flow.features), volume_change, skew
+    return level_set_misfit(moved, outputs, flow.features), volume_change, skew

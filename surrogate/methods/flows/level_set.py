@@ -24,9 +24,10 @@ class LevelSet(FlowMethod):
     weight_decay: NonNegativeFloat = 0.1
     steps: PositiveInt = 500
 
-    def covectors(self, inputs: int, outputs: int) -> int:
-        """How many vectors the loss carries back through the model, for each sample."""
-        return inputs
+    @property
+    def needs_jacobian(self) -> bool:
+        """For the lengths of its columns."""
+        return True
 
     def losses(self, model: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
         """The loss of each model of a batch, and the weighted penalty to add to it."""
