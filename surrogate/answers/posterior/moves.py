@@ -125,9 +125,9 @@ class GaussNewton:
         self._time = min(1.0, 1.6 / size ** (1 / 3))
 
     def cost(self, step: float) -> float:
-        """Two Jacobians, and their algebra."""
+        """Two Jacobians."""
         likelihood = self._target.likelihood
-        return 2 + 2 * min(likelihood.size, len(likelihood.readings.means))
+        return 2 * min(likelihood.size, len(likelihood.readings.means))
 
     def proposed(
         self, points: Explanation, step: float, rng: Generator

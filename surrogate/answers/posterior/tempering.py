@@ -39,8 +39,11 @@ class Population:
     mover: Mover
 
     def multiplied(self, generations: int, progress: Progress) -> Population:
-        """With the places that each particle goes on to, which cost far less than its way here."""
-        found = [self.particles]
+        """Thoroughly mixed, and with the places that each particle then goes on to.
+
+        Those cost far less than its way here. A population that only scouts is spared all this.
+        """
+        found = [self.mover.mixed(self.particles, self.power, is_last=self.power == 1)]
         for i in range(1, generations):
             progress(i / generations)
             found.append(self.mover.mixed(found[-1], self.power, is_last=False))
@@ -60,7 +63,7 @@ def tempered(
         rise = _rise(particles.log_likelihood, 1 - power)
         particles = _resampled(particles, rise, rng)
         power = 1.0 if rise == 1 - power else power + rise
-        particles = mover.mixed(particles, power, is_last=power == 1)
+        particles = mover.mixed(particles, power, is_last=False)
         first_power = first_power or power
         progress(1 - np.log(power) / (np.log(first_power) or 1.0))
         misfit = power * likelihood.chi_square(particles.gaps).min()
