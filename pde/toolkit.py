@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .adjoint.outputs.locating import hollow_bend
     from .arrays import row_keys
     from .errors import unknown
+    from .locks import Locked, locked
     from .mesh.data import MeshData
     from .mesh.random_field import MOST_MODES, expansions_of
     from .mesh.readers import companion_files
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MOST_MODES",
+    "Locked",
     "MeshData",
     "MeshProblem",
     "Output",
@@ -30,6 +32,7 @@ __all__ = [
     "companion_files",
     "expansions_of",
     "hollow_bend",
+    "locked",
     "read_mesh",
     "row_keys",
     "unknown",
@@ -41,6 +44,7 @@ __getattr__ = lazy_names(
         ".adjoint.outputs.locating": ["hollow_bend"],
         ".arrays": ["row_keys"],
         ".errors": ["unknown"],
+        ".locks": ["Locked", "locked"],
         ".mesh.data": ["MeshData"],
         ".mesh.random_field": ["MOST_MODES", "expansions_of"],
         ".mesh.readers": ["companion_files"],

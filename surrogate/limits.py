@@ -1,6 +1,6 @@
 """The sizes that gradfold accepts, and an early refusal of what cannot fit in memory."""
 
-import resource
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,16 +20,28 @@ def check_sizes(samples: int, inputs: int, outputs: int = 1) -> None:
             raise ValueError(f"got {count:,} {what}; the limit is {limit:,}.")
 
 
+def group_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Of each control group that this process is in: a container's, or Slurm's for its job."""
+    with suppress(OSError):  # only Linux has them
+        for line in (root / "proc/self/cgroup").read_bytes().decode().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            file = "memory.limit_in_bytes" if controllers else "memory.max"
+            for group in (own := Path(name.lstrip("/")), *own.parents):
+                with suppress(OSError, ValueError):  # none there, or "max"
+                    yield int((root / "sys/fs/cgroup" / controllers / group / file).read_bytes())
+
+
 def free_memory() -> float:
-    """In bytes, under the machine's, the process's and the container's limits."""
+    """In bytes, under the limits of the machine, the process and its control groups."""
     import psutil
 
-    used = psutil.Process().memory_info()
-    free = [psutil.virtual_memory().available]
-    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+    process = psutil.Process()
+    used = process.memory_info()
+    free = [psutil.virtual_memory().available, *(limit - used.rss for limit in group_limits())]
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
         free.append(cap - used.vms)
-    with suppress(OSError, ValueError):  # no control group, or "max"
-        free.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss)
     return float(min(free))
 
 

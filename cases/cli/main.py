@@ -1,5 +1,6 @@
 """The `gradfold` command. Each subcommand imports what it needs, so that it starts quickly."""
 
+import io
 import os
 import signal
 import sys
@@ -45,6 +46,9 @@ def _stop(number: int, _: FrameType | None) -> None:
 
 def main() -> None:
     """Runs a command. An error or a stop becomes one message and an exit status."""
+    for stream in (sys.stdout, sys.stderr):  # Windows gives a file or a pipe a narrow code page
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop if launcher.is_root() else signal.SIG_DFL)
     try:

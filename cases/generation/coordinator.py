@@ -13,7 +13,7 @@ from ..narration import counted, narrate, warn
 from ..spec.identity import confirmation_of, identity_of
 from ..spec.schema import MOST_STATES, TESTED_FIELDS, Case, Script
 from ..store import journal
-from ..store.folder import RunFolder, file_lock
+from ..store.folder import RunFolder
 from ..store.plan import Plan, gather, solved
 from ..store.planning import prepare
 from ..store.results import GenerationResult
@@ -40,6 +40,8 @@ def generate(
         )
     started, identity = time.monotonic(), identity_of(case)
     plan = prepare(case, identity, folder, restart)
+    if resources.shard:
+        _remember_shards(folder, resources.share.step)
     ledger = folder.ledger()
     with_states, at_nodes, plain = _pending(case, plan, ledger, resources)
     points = np.array(with_states + at_nodes + plain)
@@ -56,10 +58,10 @@ def generate(
             narrate(f"Solving {counted(len(points), 'sample')} on {counted(ranks, 'rank')}.")
         keeping = len(with_states), len(at_nodes)
         orders = _orders(case, folder, ledger, resources, keeping, witness)
-        solve_on_ranks(folder, orders, points, ranks)
+        solve_on_ranks(folder, orders, points, resources)
         _confirm(folder, identity)
         ledger = folder.ledger()
-    with file_lock(folder / ".setup"):
+    with folder.setting_up():
         if resources.shard:  # another may have finished since we looked
             ledger = folder.ledger()
         result = GenerationResult.of(folder, plan, ledger)
@@ -124,7 +126,7 @@ def differentiate(case: Case, folder: RunFolder, points: Array, resources: Resou
     narrate(f"Differentiating {counted(len(points), 'field')} on {counted(ranks, 'rank')}.")
     stamp = folder.read("run.json")["stamp"]
     orders = Orders(case.model_dump_json(), stamp, 1, 0, 0, True, [], differentiates=True)
-    solve_on_ranks(folder, orders, points, ranks)
+    solve_on_ranks(folder, orders, points, resources)
 
 
 def _witness(case: Case, ledger: journal.Ledger) -> list[list[float]]:
@@ -136,9 +138,16 @@ def _witness(case: Case, ledger: journal.Ledger) -> list[list[float]]:
     return [part.tolist() for part in (earlier.x[0], earlier.y[0], earlier.y.std(axis=0))]
 
 
+def _remember_shards(folder: RunFolder, count: int) -> None:
+    """So that one of them can be run again by its number alone."""
+    with folder.setting_up():
+        if (run := folder.read("run.json")).get("shards", 0) < count:
+            folder.write("run.json", run | {"shards": count})
+
+
 def _confirm(folder: RunFolder, identity: dict[str, Any]) -> None:
     """Records that the folder's samples are what this solver gives for this case."""
-    with file_lock(folder / ".setup"):
+    with folder.setting_up():
         run = folder.read("run.json")
         if run.get("confirmed") != (confirmation := confirmation_of(identity)):
             folder.write("run.json", run | {"identity": identity, "confirmed": confirmation})

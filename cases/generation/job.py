@@ -1,7 +1,7 @@
 """One job's to-do list, which its ranks share through the run folder.
 
 Ranks take work under a file lock, not from a master rank: so all of them solve, and none waits
-for another's solve to end. If locks fail, a point may be solved twice, but never skipped.
+for another's solve to end.
 """
 
 import struct
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..store.folder import file_lock
+from gradfold.pde.toolkit import locked
 
 GIVE_UP_AFTER = 8  # failures, with no solve yet that succeeded
 ERROR_MARK = "gradfold-error: "  # starts the line in which a rank tells why it ended
@@ -49,7 +49,8 @@ class Job:
 
     def report(self, solved: int, failed: int, wanted: int) -> Counts:
         """Adds to the tally, and takes the `wanted` points from `taken` on."""
-        with file_lock(self.path / "counts") as file:
+        path = self.path / "counts"
+        with locked(self.path / "counting"), path.open("r+b" if path.exists() else "w+b") as file:
             stored = file.read()
             taken, before, lost = _COUNTS.unpack(stored) if stored else Counts()
             if solved or failed or wanted:

@@ -7,18 +7,38 @@ import time
 from functools import cache
 from typing import Any, NoReturn
 
-_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_OF_A_LAUNCH = ("PMI_", "PMIX_", "OMPI_COMM_", "MV2_COMM_", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID")
+# In a Slurm allocation, MPICH's launcher would otherwise call srun, which a container lacks.
+ON_THIS_MACHINE = {"HYDRA_LAUNCHER": "fork", "HYDRA_RMK": "user"}
 
 
 def _first(names: tuple[str, ...], default: int) -> int:
     return next((int(os.environ[name]) for name in names if name in os.environ), default)
 
 
+def _is_slurm_shell() -> bool:
+    """A shell from `srun --pty` has a step's variables, and on some sites MPI's too."""
+    by_mpiexec = "MPI_LOCALNRANKS" in os.environ or "OMPI_COMM_WORLD_SIZE" in os.environ
+    if by_mpiexec or "SLURM_PTY_PORT" not in os.environ or _first(_RANKS, 0):
+        return False
+    try:  # the tasks of an srun in that shell inherit its variables, but not its terminal
+        os.close(os.open(os.ctermid(), os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
 def launched_ranks() -> int:
     """How many ranks mpiexec or srun started; 1 without a launcher."""
-    return _first(_SIZES, 1)
+    if _is_slurm_shell():
+        for name in os.environ.keys() - own_environment().keys():
+            del os.environ[name]  # or MPI would wait for the step's other tasks
+    # A step's variables alone are no launch. But a later task must not run the job once more.
+    is_task = "PMIX_RANK" in os.environ or _first(_RANKS, 0) > 0
+    return _first((*_SIZES, *["SLURM_STEP_NUM_TASKS"] * is_task), 1)
 
 
 def is_root() -> bool:
@@ -28,8 +48,7 @@ def is_root() -> bool:
 
 def own_environment() -> dict[str, str]:
     """For a child that must not take itself for one of the launcher's ranks."""
-    prefixes = ("PMI_", "PMIX_", "OMPI_COMM_", "MV2_COMM_", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID")
-    return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
+    return {name: value for name, value in os.environ.items() if not name.startswith(_OF_A_LAUNCH)}
 
 
 def one_thread() -> dict[str, str]:

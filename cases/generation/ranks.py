@@ -10,18 +10,20 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from numbers import Integral
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from gradfold.pde.toolkit import locked
 from gradfold.surrogate.toolkit import Array
 
 from ..console import progress
 from ..errors import describe
 from ..narration import is_verbose
-from ..store.folder import RunFolder, file_lock
+from ..store.folder import RunFolder
 from . import launcher
 from .job import ERROR_MARK, Job, Orders
 
@@ -36,12 +38,16 @@ def require_count(value: object, option: str) -> None:
 
 @dataclass(frozen=True)
 class Resources:
-    """How a job solves: on how many ranks, which share of the points, and failed ones or not."""
+    """How a job solves: on how many ranks, which share of the points, and failed ones or not.
+
+    `needed_next` names modules that are slow to load. This process loads them while it waits.
+    """
 
     ranks: int = 1
     ranks_per_solve: int = 1
     shard: str | None = None
     retry_failed: bool = False
+    needed_next: tuple[str, ...] = ()
 
     @classmethod
     def asked(cls, ranks: int, ranks_per_solve: int, shard: str | None, retry_failed: bool) -> Self:
@@ -76,18 +82,20 @@ class Resources:
         index, _, count = str(self.shard or "0/1").partition("/")
         if not (index.isdecimal() and count.isdecimal() and int(index) <= int(count) > 0):
             raise ValueError(
-                f"--shard is {self.shard!r}, expected I/N with I from 0 to N − 1, or from 1 to N."
+                f"--shard is {self.shard!r}, expected I/N with I from 0 to N − 1, or from 1 to N. "
+                "I alone serves only in a folder that has had shards."
             )
         return slice(int(index) % int(count), None, int(count))
 
 
-def solve_on_ranks(folder: RunFolder, orders: Orders, points: Array, ranks: int) -> None:
+def solve_on_ranks(folder: RunFolder, orders: Orders, points: Array, resources: Resources) -> None:
     """Returns once the points are in the folder's journals."""
     with _posted(folder, orders, points) as job:
         if launcher.launched_ranks() > 1:
             _assist(job)
         else:
-            _spawn(job, ranks, folder / "generate.log")
+            ranks = resources.ranks_for(len(points))
+            _spawn(job, ranks, folder / "generate.log", resources.needed_next)
 
 
 def led_by_root[Result](lead: Callable[[], Result]) -> Result:
@@ -125,7 +133,7 @@ def _posted(folder: RunFolder, orders: Orders, points: Array) -> Iterator[Job]:
 
     watcher = threading.Thread(target=watch, daemon=True)
     try:
-        (job.path / "orders.json").write_text(json.dumps(orders._asdict()))
+        (job.path / "orders.json").write_bytes(json.dumps(orders._asdict()).encode())
         with (job.path / "points.npy").open("wb") as file:
             np.lib.format.write_array_header_1_0(
                 file, np.lib.format.header_data_from_array_1_0(points)
@@ -134,7 +142,7 @@ def _posted(folder: RunFolder, orders: Orders, points: Array) -> Iterator[Job]:
         job.report(0, 0, 0)
         if is_verbose():
             watcher.start()
-        with file_lock(job.path / "alive"):
+        with locked(job.path / "alive"):
             yield job
     finally:
         finished.set()
@@ -143,10 +151,10 @@ def _posted(folder: RunFolder, orders: Orders, points: Array) -> Iterator[Job]:
         shutil.rmtree(job.path, ignore_errors=True)
 
 
-def _spawn(job: Job, ranks: int, log: Path) -> None:
+def _spawn(job: Job, ranks: int, log: Path, modules: tuple[str, ...]) -> None:
     """Even one rank is a process of its own: a solver that crashes cannot take us with it."""
     command = [sys.executable, "-m", "gradfold.cases.generation.worker", str(job.path), str(ranks)]
-    environment = launcher.own_environment() | launcher.one_thread()
+    environment = launcher.own_environment() | launcher.one_thread() | launcher.ON_THIS_MACHINE
     environment["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), environment.get("PATH", "")]
     )
@@ -161,13 +169,16 @@ def _spawn(job: Job, ranks: int, log: Path) -> None:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, env=environment, **pipes) as child:  # type: ignore[call-overload]
         try:
+            for module in modules:
+                if child.poll() is None:
+                    import_module(module)
             for raw in child.stdout:
                 line = raw.decode(errors="replace")
                 if line.startswith(ERROR_MARK):
                     reason = json.loads(line.removeprefix(ERROR_MARK))
                 elif line.strip() and not reason:
                     last_words = [*last_words[-3:], line]
-                    with log.open("a") as file:
+                    with log.open("a", encoding="utf-8") as file:
                         file.write(line)
             child.wait()
         finally:

@@ -1,19 +1,20 @@
 """The run folder: its files, whose samples it holds, and who may write to it."""
 
-import fcntl
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gradfold.pde.toolkit import Locked, locked
 from gradfold.surrogate.storage import Format, PathLike, replacing, write_text
 
 from .journal import Ledger
 
 MOST_JOURNALS = 100  # more files than this slow every command on a cluster's file system
+BRIEFLY = 0.1  # seconds to wait for a job's lock, in which a stale one is also cleared
 # Version 1 did not say which solver its samples had been confirmed with.
 _RUN = Format((lambda run: run | {"confirmed": None},))
 _RESULTS = Format()
@@ -21,20 +22,6 @@ _RESULTS = Format()
 
 def _format_of(name: str) -> Format:
     return _RUN if name == "run.json" else _RESULTS
-
-
-@contextmanager
-def file_lock(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[Any]:
-    """The kernel drops this lock when its holder dies, so none is ever left behind."""
-    path.touch()
-    with path.open("r+b", buffering=0) as file:
-        try:
-            fcntl.flock(file, mode)
-        except BlockingIOError:
-            raise
-        except OSError:  # some cluster file systems have no locks; journals are safe without
-            pass
-        yield file
 
 
 @dataclass(frozen=True)
@@ -89,27 +76,36 @@ class RunFolder:
             raise ValueError(
                 f"{self.path} cannot be a run folder: {error.strerror}. Give another --out."
             ) from None
-        with ExitStack() as locks:
+        with ExitStack() as stack:
+            own = f"shard-{shard.replace('/', '-of-')}" if shard else "job"
             try:
-                mode = fcntl.LOCK_SH if shard else fcntl.LOCK_EX
-                locks.enter_context(file_lock(self / ".lock", mode | fcntl.LOCK_NB))
-            except BlockingIOError:
+                with self.setting_up():  # so that no two jobs look at each other at once
+                    stack.enter_context(locked(self / ".locks" / own, BRIEFLY))
+                    others = self.path.glob(".locks/job*" if shard else ".locks/shard-*")
+                    for name in {path.name.removesuffix(".soft") for path in others}:
+                        with locked(self / ".locks" / name, BRIEFLY):
+                            pass
+            except Locked as error:
                 raise ValueError(
                     f"another job is using {self.path}. Wait for it (`gradfold status` shows its "
-                    "progress), or give another --out."
+                    f"progress), or give another --out. If none is running, delete {error.path}."
                 ) from None
             if not shard:
                 self._sweep()
             yield
 
+    def setting_up(self) -> AbstractContextManager[None]:
+        """For changes to the files that shards share."""
+        return locked(self / ".locks" / "setup")
+
     def is_solving(self) -> bool:
         """A job's own folder shows it without touching the lock, which a starting job may want."""
-        for job in self.path.glob(".job-*"):
-            with suppress(FileNotFoundError), (job / "alive").open("rb") as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except OSError:
-                    return True
+        try:
+            for alive in self.path.glob(".job-*/alive*"):
+                with locked(alive.with_name("alive"), BRIEFLY):
+                    pass
+        except Locked, PermissionError:
+            return True
         return False
 
     def _sweep(self) -> None:

@@ -9,8 +9,10 @@ import os
 import secrets
 import struct
 import time
+import weakref
 import zlib
 from collections.abc import Iterator, Sequence
+from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,7 +81,7 @@ class JournalWriter:
             {"outputs": output_names and [*output_names], "declined": declined}
         )
         self._unwritten = _frame(HEADER + json.dumps(header).encode())
-        self._file: int | None = None
+        self._file: FileIO | None = None
         self._synced = time.monotonic()
 
     def add(
@@ -96,11 +98,12 @@ class JournalWriter:
 
     def _append(self, kind: bytes, x: Array, outputs: int, rest: bytes) -> None:
         if self._file is None:
-            self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            self._file = self._path.open("xb", buffering=0)
+            weakref.finalize(self, self._file.close)
         data = self._unwritten + _frame(_RECORD.pack(kind, len(x), outputs) + key_of(x) + rest)
         self._unwritten = b""
         while data:
-            data = data[os.write(self._file, data) :]
+            data = data[self._file.write(data) :]
         if time.monotonic() > self._synced + SYNC_EVERY:
             self.sync()
 

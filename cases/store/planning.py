@@ -13,7 +13,7 @@ from ..spec.digests import digest
 from ..spec.identity import changes
 from ..spec.schema import Case
 from ..tables.table import read_table
-from .folder import RunFolder, file_lock
+from .folder import RunFolder
 from .journal import FAILED
 from .plan import Plan, drawn_points, stored_plan, sweep_set
 
@@ -26,7 +26,7 @@ _CONTENTS = (
 
 def prepare(case: Case, identity: dict[str, Any], folder: RunFolder, restart: bool = False) -> Plan:
     """Adopts the folder for the case, and draws the points that it does not have yet."""
-    with file_lock(folder / ".setup"):  # shards start together
+    with folder.setting_up():  # shards start together
         adopt(folder, identity, restart)
         (folder / "samples").mkdir(exist_ok=True)
         return _make_plan(case, folder)

@@ -51,5 +51,5 @@ def writing_results(
     finally:  # also for those that were finished before a stop
         for path in filter(_holds_data, paths):
             if path.stat().st_ino != before.get(path) and not _has_receipt(path.resolve(), command):
-                with path.resolve().with_name(RECEIPTS).open("a") as receipts:
+                with path.resolve().with_name(RECEIPTS).open("a", encoding="utf-8") as receipts:
                     print(_receipt(path.resolve(), command), file=receipts)

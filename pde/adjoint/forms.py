@@ -1,9 +1,8 @@
 """What gradfold does to UFL forms: fix their quadrature, find their degree, compile them."""
 
-import fcntl
 import math
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from ufl.algorithms import estimate_total_polynomial_degree, expand_derivatives
 from ufl.corealg.traversal import unique_post_traversal
 
 from ..arrays import Array
+from ..locks import locked
 
 _LINEAR_OPERATORS = (
     classes.ComponentTensor,
@@ -83,14 +83,11 @@ def form_cache(comm: Any, signature: str) -> Iterator[dict[str, Any]]:
     """
     folder = Path(jit.get_options()["cache_dir"]) / "gradfold" / comm.bcast(signature[:2])
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("a") as lock:
-        if comm.rank == 0:
-            with suppress(OSError):  # a file system without locks keeps FFCx's own waiting
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                names = {path.name for path in folder.iterdir()}
-                for name in names:
-                    if name.endswith(".c") and f"{name}.cached" not in names:
-                        (folder / name).unlink()
+    with locked(folder / "lock") if comm.rank == 0 else nullcontext():
+        names = {path.name for path in folder.iterdir() if comm.rank == 0}
+        for name in names:
+            if name.endswith(".c") and f"{name}.cached" not in names:
+                (folder / name).unlink()
         yield {"cache_dir": folder, "timeout": 600}
 
 

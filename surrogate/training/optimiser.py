@@ -20,6 +20,7 @@ FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 32, 1024
 BATCH_NUMBERS = 2**18  # in one of a model's intermediate arrays
 THREADS_FROM_ROWS, THREADS_FROM_NUMBERS = 6000, 400_000  # over all the models of a batch
 REFRESH_EVERY = 20
+WARM_UP_STEPS = 3  # on a side stream, before a CUDA graph can be captured
 MOMENTUM, MEMORY = 0.95, 0.99
 
 
@@ -201,16 +202,20 @@ class Training:
         """On a GPU, a step is hundreds of tiny kernels: record them once, then replay."""
         if self._device.type != "cuda":
             self._step()
-        elif step < 3:  # capture needs its warm-up on a side stream
-            stream = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
-            stream.wait_stream(torch.cuda.current_stream(self._device))
-            with torch.cuda.stream(stream):
-                self._step()
-            torch.cuda.current_stream(self._device).wait_stream(stream)
-        else:
+            return
+        # Capture and replay use the current device, and by default a stream of the first one.
+        with torch.cuda.device(self._device):
+            if step == 0:
+                self._stream = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+            if step < WARM_UP_STEPS:
+                self._stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self._stream):
+                    self._step()
+                torch.cuda.current_stream().wait_stream(self._stream)
+                return
             if self._graph is None:
                 self._graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self._graph):
+                with torch.cuda.graph(self._graph, stream=self._stream):
                     self._step()
             self._graph.replay()
 
