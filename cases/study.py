@@ -9,18 +9,19 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Unpack
 
-from gradfold.surrogate import Surrogate, load
+from gradfold.surrogate import Auto, Resolvent, Surrogate, load
 from gradfold.surrogate.storage import PathLike
-from gradfold.surrogate.toolkit import Array, check_device
+from gradfold.surrogate.toolkit import Array, Trained, check_device
 
 from .errors import describe
 from .generation import coordinator, launcher
 from .generation.ranks import Resources, led_by_root, require_count
 from .generation.simulator import Simulator
-from .narration import is_verbose, narrate, narrating
+from .narration import is_verbose, narrating
 from .report.command import given
 from .request import Request, TableOptions, target_of
 from .spec.identity import files_of
+from .spec.schema import Case
 from .store.metrics import Metrics
 from .store.plan import add_points
 from .store.results import GenerationResult, TrainingResult
@@ -56,6 +57,8 @@ def generate(
         raise ValueError(
             "shards cannot --restart, as they would undo each other. Give another --out."
         )
+    if shard and shard.isdecimal() and (count := request.folder.read("run.json").get("shards")):
+        shard = f"{shard}/{count}"
     resources = Resources.asked(ranks, ranks_per_solve, shard, retry_failed)
 
     def lead() -> GenerationResult:
@@ -111,6 +114,7 @@ def run(
     if budget is not None:
         require_count(budget, "--budget")
     resources = Resources.asked(ranks, ranks_per_solve, None, retry_failed)
+    resources = replace(resources, needed_next=_slow_modules(request.case))
     is_launched, solves = launcher.launched_ranks() > 1, request.case.problem is not None
     if target is not None and (is_launched or not solves):
         raise ValueError(
@@ -160,6 +164,13 @@ def extending(
         yield add
         if studies:
             _report(request, studies[-1], Metrics.read(request.folder))
+
+
+def _slow_modules(case: Case) -> tuple[str, ...]:
+    """Of those that training and the report will load."""
+    methods = [entry.settings for entry in case.surrogates.values()] or [Auto()]
+    uses_torch = any(isinstance(method, Auto | Resolvent | Trained) for method in methods)
+    return ("torch",) * uses_torch + (f"{__package__}.report.page",)
 
 
 def _opener(request: Request, device: str = "cpu") -> Callable[..., Study]:
@@ -240,7 +251,6 @@ def _train(request: Request, open_study: Callable[..., Study], restart: bool) ->
     if case.sweep:
         metrics.sweep, metrics.curve = sweep(study), []
     else:
-        narrate("Refitting on fewer samples, to show in the report what more would gain.")
         metrics.sweep, metrics.curve = [], learning_curve(study, metrics)
     metrics.write(folder)
     _report(request, study, metrics)
@@ -255,7 +265,7 @@ def _train_in_own_process(request: Request, device: str) -> TrainingResult:
         [sys.executable, "-m", __name__, json.dumps(arguments)],
         env=launcher.own_environment(),
         stderr=subprocess.PIPE,
-        text=True,
+        encoding="utf-8",
         errors="replace",
     )
     if child.returncode:

@@ -30,7 +30,7 @@ from .maps.base import Map, Pullback
 from .maps.compose import Linear, chain
 from .methods.base import Features, Fit, Method, Needs, TwoStep
 from .reduced.full_model import AffineTerms, FullModel, LinearProblem, NodalMesh
-from .settings import Context
+from .settings import Context, Trained
 from .trust.failures import Failures
 from .trust.ranges import Range
 from .trust.wording import USELESS
@@ -75,6 +75,7 @@ __all__ = [
     "ShapleyEffects",
     "SobolIndices",
     "TableLaw",
+    "Trained",
     "TwoStep",
     "Uncertainty",
     "as_numbers",

@@ -17,6 +17,7 @@ from ..store.plan import solved, stored_plan, sweep_set
 from .fitting import Study
 
 CURVE_SECONDS = 60  # a model slower than this is not refitted for the report's learning curve
+CURVE_FROM = 1.0  # per cent of the spread: with a smaller error, nobody asks for more solves
 FEWEST_ON_CURVE = 10  # samples; the error of a fit on fewer is mostly chance
 VARIANCE_POINTS = 1000  # each costs 100 predictions
 
@@ -88,11 +89,13 @@ def sweep(study: Study) -> list[RepeatedFits]:
 
 
 def learning_curve(study: Study, metrics: Metrics) -> list[RepeatedFits]:
-    """The best model that saw only data, refitted on half of the samples."""
+    """The best model that saw only data, refitted on half of the samples if it needs more."""
     name = metrics.best_learned
     result, entry, count = metrics.surrogates[name], study.entries[name], len(study.train)
-    if result.seconds > CURVE_SECONDS or entry.taught:
+    least = metrics.surrogates[metrics.best_of(metrics.surrogates)].expected
+    if result.seconds > CURVE_SECONDS or entry.taught or least < CURVE_FROM:
         return []
+    narrate("Refitting on fewer samples, to show in the report what more would gain.")
     # Shuffled, as a table's rows may be sorted.
     order, by_size = np.random.default_rng(0).permutation(count), {}
     entry = entry.model_copy(update={"field": False})

@@ -173,8 +173,7 @@ class Assembly:
 
     def dot(self, left: Array, right: Array) -> float:
         """The inner product over all ranks. Collective."""
-        share = left[: self.owned] @ right[: self.owned]
-        return float(share if self.comm.size == 1 else self.comm.allreduce(share))
+        return float(self.total(left[: self.owned] @ right[: self.owned]))
 
     def norm(self, vector: Array) -> float:
         """The Euclidean norm over all ranks. Collective."""
@@ -188,4 +187,4 @@ class Assembly:
 
     def total(self, shares: Array) -> Array:
         """The sum over the ranks."""
-        return np.asarray(self.comm.allreduce(shares))
+        return shares if self.comm.size == 1 else np.asarray(self.comm.allreduce(shares))

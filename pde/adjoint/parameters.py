@@ -124,7 +124,7 @@ class Parameters:
             dofs = {f: fem.assemble_vector(compiled).array for f, compiled in field_forms.items()}
             for field, columns in self._fields:
                 if field.function in dofs:
-                    gradient[columns] = dofs[field.function] @ field.modes
+                    gradient[columns] = _on_modes(dofs[field.function], field.modes)
             return gradient
 
         return assemble
@@ -191,3 +191,10 @@ class Parameters:
                 ufl.as_tensor(entries.tolist()) if entries.ndim else entries.item()
             )
         return replacements
+
+
+def _on_modes(slopes: Array, modes: Any) -> Array:
+    """`slopes @ modes`. An output on a boundary touches few dofs, and so few rows of the modes."""
+    if isinstance(modes, np.ndarray) and len(touched := np.flatnonzero(slopes)) < len(slopes) / 8:
+        return np.asarray(slopes[touched] @ modes[touched])
+    return np.asarray(slopes @ modes)

@@ -217,8 +217,9 @@ class LinearSolver:
     def _is_symmetric(self, data: Array) -> bool:
         if self._serial:
             mirror, diagonal = self._mirror
-            return bool(
-                np.all(np.abs(data - data[mirror]) <= SYMMETRY_ROUNDING * np.abs(data)[diagonal])
+            gaps = data - data.take(mirror)
+            return not gaps.any() or bool(
+                np.all(np.abs(gaps) <= SYMMETRY_ROUNDING * np.abs(data).take(diagonal))
             )
         # The mirror entries lie on other ranks, so compare Az with Aᵀz for one fixed z.
         self.fill_matrix(data)

@@ -63,7 +63,8 @@ class FormGauge(Gauge):
 
     def value(self) -> float:
         """The output at the current state and parameters."""
-        return float(self._comm.allreduce(fem.assemble_scalar(self._value)))
+        share = fem.assemble_scalar(self._value)
+        return float(share if self._comm.size == 1 else self._comm.allreduce(share))
 
     def _by_states(self) -> Array:
         return np.array(
