@@ -23,7 +23,7 @@ from gradfold.cases.generation.simulator import Simulator
 from gradfold.cases.spec.loading import parse_case
 from gradfold.cases.tables.importing import imported
 from gradfold.pde.mesh.reading import read_mesh
-from gradfold.surrogate.export import to_onnx
+from gradfold.surrogate.export import export
 
 
 def measured(function, *arguments):
@@ -48,13 +48,14 @@ def measured(function, *arguments):
     return result, f"{float(f'{seconds:.2g}'):g} s, {(max(peak, *sizes) - sizes[0]) / 1e6:.0f} MB"
 
 
-def samples(count=200, inputs=10, outputs=1):
+def samples(count=200, inputs=10, outputs=1, at=None):
     """A sum of three waves, for each output."""
     rng = np.random.default_rng(0)
     x, directions = (
         rng.uniform(-1, 1, (count, inputs)),
         rng.normal(size=(outputs, 3, inputs)) * 2 / np.sqrt(inputs),
     )
+    x = x if at is None else at
     phases = np.einsum("nd,qkd->nqk", x, directions) + 1
     return gs.Samples(
         x, np.sin(phases).sum(axis=2), np.einsum("nqk,qkd->nqd", np.cos(phases), directions)
@@ -79,6 +80,7 @@ METHODS = [
     gs.Additive,
     gs.Joint,
     gs.Autoencoder,
+    gs.Resolvent,
 ]
 
 
@@ -169,9 +171,12 @@ def importers():
                 measured(imported, parse_case({"data": {"file": name}}, Path()))[1]
             )
         meshio.gmsh.write("mesh.msh", mesh, "2.2", binary=False)
-        for name in ("mesh.vtu", "mesh.xdmf", "mesh.inp"):
+        others = [
+            f"mesh.{ending}" for ending in ("vtu", "vtk", "xdmf", "inp", "med", "bdf", "mesh")
+        ]
+        for name in others:
             meshio.write(name, meshio.Mesh(mesh.points, mesh.cells))
-        for name in ("mesh.msh", "mesh.vtu", "mesh.xdmf", "mesh.inp"):
+        for name in ("mesh.msh", *others):
             costs.setdefault(name, []).append(measured(read_mesh, Path(name))[1])
     for name, both in costs.items():
         row(name, *both)
@@ -182,26 +187,61 @@ def answers():
     costs = {}
     for inputs in (10, 100):
         model = gs.fit(samples(inputs=inputs), gs.Auto(effort="quick"))
+        model = model.labelled(roles=dict.fromkeys(model.input_names[:3], "design"))
         model.save("model.npz")
         write_table("points.csv", points := samples(10_000, inputs))
+        high, rare = np.quantile(points.y, [0.9, 1.0]).round(2)
         questions = {
             "predict": (
                 partial(model.predict, points.x, extrapolate=True),
                 ["points.csv", "--out", f"y{inputs}.csv"],
             ),
-            "sensitivity": (partial(gs.sobol_indices, model), []),
-            "uncertainty": (partial(gs.propagate, model, {"y": 1}), ["--limit", "y=1"]),
-            "optimise": (partial(gs.optimise, model), ["--minimise", "y"]),
-            "calibrate": (partial(gs.calibrate, model, {"y": 1}), ["--measured", "y=1"]),
+            "sensitivity": (partial(gs.shapley_effects, model), []),
+            "uncertainty": (partial(gs.propagate, model, {"y": high}), ["--limit", f"y>{high}"]),
+            "uncertainty, of a rare event": (
+                partial(gs.propagate, model, {"y": rare}),
+                ["--limit", f"y>{rare}"],
+            ),
+            "optimise, with a reliability": (
+                partial(gs.optimise, model, "y", constraints={"y": (-1.5, None)}),
+                ["--minimise", "y", "--where", "y>=-1.5"],
+            ),
+            "calibrate, with noise": (
+                partial(gs.calibrate, model, {"y": 1}, noise={"y": 0.05}),
+                ["--measured", "y=1", "--noise", "0.05"],
+            ),
+            "calibrate, without": (partial(gs.calibrate, model, {"y": 1}), ["--measured", "y=1"]),
             "suggest": (partial(gs.suggest, model, 20), []),
-            "export": (partial(to_onnx, model, "model.onnx"), []),
+        } | {
+            f"export, as {ending}": (
+                partial(export, model, f"direct.{ending}"),
+                ["--out", f"model.{ending}"],
+            )
+            for ending in ("onnx", "c", "fmu")
         }
         for name, (function, options) in questions.items():
+            command = name.split(",")[0], "model.npz", *options
             costs.setdefault(name, []).extend(
-                [measured(function)[1], measured(gradfold, name, "model.npz", *options)[1]]
+                [measured(function)[1], measured(gradfold, *command)[1]]
             )
     for name, each in costs.items():
         row(name, *each)
+
+
+def awkward_tables():
+    """What the error estimate and a table's own law add, on data that need them."""
+    header("at quick effort", "200 rows", "2,000 rows")
+    costs = {}
+    for count in (200, 2000):
+        x, quick = samples(count).x, gs.Auto(effort="quick")
+        dependent = samples(count, at=x + 0.8 * np.roll(x, 1, axis=1) ** 2)
+        model, cost = measured(gs.fit, dependent, quick)
+        costs.setdefault("fit, dependent inputs", []).append(cost)
+        costs.setdefault("their Shapley effects", []).append(measured(gs.shapley_effects, model)[1])
+        levels = samples(count, at=np.hstack([x[:, :5].round(), x[:, 5:]]))
+        costs.setdefault("fit, three levels", []).append(measured(gs.fit, levels, quick)[1])
+    for name, both in costs.items():
+        row(name, *both)
 
 
 def commands():
@@ -226,4 +266,4 @@ def commands():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        run_parts([methods, problems, importers, answers, commands])
+        run_parts([methods, problems, importers, answers, awkward_tables, commands])
