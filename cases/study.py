@@ -57,7 +57,7 @@ def generate(
         raise ValueError(
             "shards cannot --restart, as they would undo each other. Give another --out."
         )
-    if shard and shard.isdecimal() and (count := request.folder.read("run.json").get("shards")):
+    if str(shard).isdecimal() and (count := request.folder.read("run.json").get("shards")):
         shard = f"{shard}/{count}"
     resources = Resources.asked(ranks, ranks_per_solve, shard, retry_failed)
 

@@ -53,7 +53,7 @@ class CRecorder(Recorder):
         return self.view("spread", 0.0, lambda a: np.broadcast_to(a, x.shape))
 
 
-class Place(NamedTuple):
+class Slots(NamedTuple):
     """Where an array's entries lie: in `store`, from `start` on, at these numbers.
 
     `numbers` is a view of 0, 1, 2, …, so numpy keeps track of its strides. `owner` is the number
@@ -65,11 +65,11 @@ class Place(NamedTuple):
     numbers: Any
     owner: int
 
-    def arranged(self, arrange: Callable[[Any], Any]) -> Place:
+    def arranged(self, arrange: Callable[[Any], Any]) -> Slots:
         """Seen through a numpy function that returns a view."""
         return self._replace(numbers=arrange(self.numbers))
 
-    def spread(self, shape: Sequence[int]) -> Place:
+    def spread(self, shape: Sequence[int]) -> Slots:
         """Broadcast."""
         return self.arranged(lambda a: np.broadcast_to(a, shape))
 
@@ -84,7 +84,7 @@ class Place(NamedTuple):
         return [step // self.numbers.itemsize for step in self.numbers.strides]
 
 
-def _loops(shape: Sequence[int], places: Sequence[Place]) -> tuple[str, list[str]]:
+def _loops(shape: Sequence[int], places: Sequence[Slots]) -> tuple[str, list[str]]:
     """The heads of loops over the leading axes, and where each of the arrays then is."""
     axes: list[tuple[int, list[int]]] = []
     for axis, size in enumerate(shape):
@@ -110,7 +110,7 @@ class Statements:
         self.integers: list[Any] = []
         self.size = 0
         self._filled = {"c": 0, "n": 0}
-        self._places: dict[int, Place] = {}
+        self._places: dict[int, Slots] = {}
         self._taken: dict[int, range] = {}  # by owner
         self._last_use = {result.number: np.inf for result in results}
         for turn, value in reversed([*enumerate(values)]):
@@ -124,7 +124,7 @@ class Statements:
         """Call it for each of the values, in their order."""
         operands = [self._places[operand.number] for operand in value.operands]
         if value.operation == "input":
-            place = Place("x", 0, np.arange(value.example.size).reshape(value.shape), -1)
+            place = Slots("x", 0, np.arange(value.example.size).reshape(value.shape), -1)
         elif value.operation == "constant":
             place = self._stored(value.example)
         elif "arrange" in value.settings:
@@ -139,17 +139,17 @@ class Statements:
     def hand_over(self, value: Value, name: str) -> None:
         """Copies a result to the caller's array."""
         numbers = np.arange(value.example.size).reshape(value.shape)
-        self._assign(Place(name, 0, numbers, -1), "{}", self._places[value.number])
+        self._assign(Slots(name, 0, numbers, -1), "{}", self._places[value.number])
 
-    def _stored(self, array: Any) -> Place:
+    def _stored(self, array: Any) -> Slots:
         store, listed = ("c", self.constants) if array.dtype.kind == "f" else ("n", self.integers)
         listed.append(array.ravel())
         self._filled[store] += array.size
-        return Place(
+        return Slots(
             store, self._filled[store] - array.size, np.arange(array.size).reshape(array.shape), -1
         )
 
-    def _allocated(self, value: Value) -> Place:
+    def _allocated(self, value: Value) -> Slots:
         """In the first gap that is wide enough."""
         start, size = 0, value.example.size
         for taken in sorted(self._taken.values(), key=lambda own: own.start):
@@ -160,9 +160,9 @@ class Statements:
             range(start, start + size),
             max(self.size, start + size),
         )
-        return Place("w", start, np.arange(size).reshape(value.shape), value.number)
+        return Slots("w", start, np.arange(size).reshape(value.shape), value.number)
 
-    def _view(self, value: Value, source: Place) -> Place:
+    def _view(self, value: Value, source: Slots) -> Slots:
         seen = source.arranged(value.settings["arrange"])
         if not seen.numbers.size or np.may_share_memory(seen.numbers, source.numbers):
             return seen
@@ -170,7 +170,7 @@ class Statements:
         self._assign(place.arranged(lambda a: a.reshape(source.numbers.shape)), "{}", source)
         return place
 
-    def _assign(self, target: Place, formula: str, *sources: Place, sign: str = "=") -> None:
+    def _assign(self, target: Slots, formula: str, *sources: Slots, sign: str = "=") -> None:
         places = [target, *(source.spread(target.numbers.shape) for source in sources)]
         heads, offsets = _loops(target.numbers.shape, places)
         entries = [
@@ -179,21 +179,21 @@ class Statements:
         if target.numbers.size:
             self.lines.append(f"{heads}{entries[0]} {sign} {formula.format(*entries[1:])};")
 
-    def _entrywise(self, value: Value, target: Place, *operands: Place) -> None:
+    def _entrywise(self, value: Value, target: Slots, *operands: Slots) -> None:
         self._assign(target, _FORMULAS[value.operation], *operands)
 
-    def _sum(self, value: Value, target: Place, source: Place) -> None:
+    def _sum(self, value: Value, target: Slots, source: Slots) -> None:
         self._assign(target, "0.0")
         widened = target.arranged(lambda a: np.expand_dims(a, value.settings["axis"]))
         self._assign(widened.spread(source.numbers.shape), "{}", source, sign="+=")
 
-    def _join(self, value: Value, target: Place, *parts: Place) -> None:
+    def _join(self, value: Value, target: Slots, *parts: Slots) -> None:
         axis = value.settings["axis"]
         ends = np.cumsum([part.numbers.shape[axis] for part in parts])
         for part, numbers in zip(parts, np.split(target.numbers, ends[:-1], axis), strict=True):
             self._assign(target._replace(numbers=numbers), "{}", part)
 
-    def _gather(self, value: Value, target: Place, source: Place, rows: Place) -> None:
+    def _gather(self, value: Value, target: Slots, source: Slots, rows: Slots) -> None:
         axis, length = value.settings["axis"], source.numbers.shape[value.settings["axis"]]
         if not target.numbers.size:
             return
@@ -214,7 +214,7 @@ class Statements:
             f"{heads}w[{into}] = {source.store}[{base} + {source.strides[axis]} * ({chosen})];"
         )
 
-    def _call(self, function: str, target: Place, operands: Sequence[Place], *sizes: int) -> None:
+    def _call(self, function: str, target: Slots, operands: Sequence[Slots], *sizes: int) -> None:
         """For each matrix of a batch. An operand is passed with its two strides."""
         batch = target.numbers.shape[:-2]
         places = [target, *(each.spread((*batch, *each.numbers.shape[-2:])) for each in operands)]
@@ -226,13 +226,13 @@ class Statements:
         if target.numbers.size:
             self.lines.append(f"{heads}{function}({', '.join([*arguments, *map(str, sizes)])});")
 
-    def _matmul(self, value: Value, target: Place, left: Place, right: Place) -> None:
+    def _matmul(self, value: Value, target: Slots, left: Slots, right: Slots) -> None:
         self._call("PRODUCT", target, [left, right], *left.numbers.shape[-2:], value.shape[-1])
 
-    def _factor(self, value: Value, target: Place, matrices: Place) -> None:
+    def _factor(self, value: Value, target: Slots, matrices: Slots) -> None:
         self._call("FACTOR", target, [matrices], value.shape[-1])
 
-    def _solve(self, value: Value, target: Place, factors: Place, loads: Place) -> None:
+    def _solve(self, value: Value, target: Slots, factors: Slots, loads: Slots) -> None:
         self._call(
             "SOLVE", target, [factors, loads], *value.shape[-2:], int(value.settings["transposed"])
         )

@@ -6,7 +6,7 @@ import pytest
 import ufl
 from c_code import assert_c_agrees
 from dolfinx import fem, mesh
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from mapped_meshes import mapped_mesh, ring
 from mpi4py import MPI
@@ -169,6 +169,7 @@ def test_a_recorded_function_has_the_value_and_the_slope_of_the_real_one(name, a
     is_signed = name not in ("**", "log", "log10", "sqrt")
     x = np.array([b, -a] if swap and is_signed and name not in ("acos", "asin") else [a, b])
     x = (-x if flip and is_signed else x)[: 1 + is_binary]
+    assume(name != "tan" or abs(np.cos(x[0])) > 1e-3)  # away from its poles
     trace = Trace.of([FUNCTIONS[name](*(Symbol(source=i) for i in range(len(x))))])
     slopes = tuple(np.eye(len(x))[:, [i]] for i in trace.sources)
     y, jac = Formula(program_of(trace), (0.0,) * len(x), slopes, 1).jacobian(x[None])

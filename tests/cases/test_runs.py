@@ -232,7 +232,7 @@ def test_the_report_in_a_browser(width):
         page.as_uri(),
     ]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert json.loads(re.search("<title>(.*)</title>", dom)[1]) == [5, 1, True, 0, True]
+    assert json.loads(re.search("<title>(.*)</title>", dom)[1]) == [4, 1, True, 0, True]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="address-space limits")

@@ -174,3 +174,15 @@ def test_the_report_plots_features_only_where_the_model_has_some(name, has_featu
     page = Path("run/report.html").read_text()
     assert ("against the features" in page) == has_features
     assert ("against its leading direction" in page) != has_features
+
+
+@pytest.mark.parametrize(("high", "has_curve"), [(2.0, True), (1.001, False)])
+def test_only_a_model_that_needs_more_samples_gets_a_learning_curve(high, has_curve):
+    text = f"""
+        problem = {{ kind = "function", name = "u2" }}
+        inputs.x = {{ law = "uniform", low = 1, high = {high}, size = 2 }}
+        samples = {{ train = 30, test = 20 }}
+        surrogates.line.method = "active-subspace"
+    """
+    gradfold("run", write("case.toml", text))
+    assert ("Error against sample count" in Path("runs/case/report.html").read_text()) == has_curve
