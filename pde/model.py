@@ -121,9 +121,12 @@ class AdjointModel:
         recipes = recipes_of(self.general, nodes.reference_nodes, nodes.places is not None)
         return recipes, traced_inputs(self.general, self._order(columns))
 
-    def state_slopes(self, x: Array, state: Array, modes: Array | None = None) -> Array:
+    def state_slopes(
+        self, x: Array, state: Array, modes: Array | None = None, columns: Indices | None = None
+    ) -> Array:
         """The Jacobian by x of modes @ state, or of the state. It must be the solution at x."""
-        return state_slopes(self.general, x, state, modes)
+        order = self._order(columns)
+        return state_slopes(self.general, x[order], state, modes)[:, np.argsort(order)]
 
     def _order(self, columns: Indices | None) -> Indices:
         return np.arange(len(self._names)) if columns is None else columns
@@ -191,23 +194,23 @@ class AdjointModel:
         adjoints[:, self._whole.system.free] = solution.adjoints
         return solution._replace(state=self._whole.whole(solution.state), adjoints=adjoints)
 
-    def solve_for_basis(self, x: ArrayLike) -> tuple[Solution, Array]:
-        """`solve`, and what a reduced basis needs besides the state.
+    def snapshot(self, x: ArrayLike, for_basis: bool) -> tuple[Solution, Array]:
+        """`solve`; and the state, with what a reduced basis needs besides in the rows below.
 
         That is the adjoints of a steady problem, and a transient one's leading modes in time.
         """
-        if not self.problem.stepping:
-            solution = self.solve(x)
-            return solution, solution.adjoints[: 0 if self.why_not_reducible() else None]
-        trajectory, whole = Trajectory(), getattr(self._whole, "whole", np.asarray)
-        solution = self._solve_whole(x, lambda state: trajectory.add(whole(state)))
-        return solution, trajectory.modes()
+        if for_basis and self.problem.stepping:
+            trajectory, whole = Trajectory(), getattr(self._whole, "whole", np.asarray)
+            solution = self._solve_whole(x, lambda state: trajectory.add(whole(state)))
+            return solution, np.vstack([solution.state, trajectory.modes()])
+        solution = self.solve(x)
+        has_adjoints = for_basis and not self.why_not_reducible()
+        return solution, np.vstack([solution.state, *(solution.adjoints if has_adjoints else ())])
 
     def snapshots(self, x: ArrayLike, for_basis: bool = True) -> Iterator[Array]:
-        """Solves at each row of x. Yields the state, with what a basis needs in the rows below."""
+        """Solves at each row of x, and yields the vectors of its `snapshot`."""
         for row in self._checked(x):
-            solution, others = self.solve_for_basis(row) if for_basis else (self.solve(row), ())
-            yield np.vstack([solution.state, *others])
+            yield self.snapshot(row, for_basis)[1]
 
     def _checked(self, x: ArrayLike) -> Array:
         rows: Any = np.array(x, dtype=float, ndmin=2, order="C")

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Self
 
+from gradfold.pde.toolkit import MODES_IN_TIME
+
 from ..spec.schema import MOST_STATES, TESTED_FIELDS, Case
 from ..store import journal
 from .simulator import Simulator
@@ -10,7 +12,6 @@ from .simulator import Simulator
 # gives the same models on any machine.
 MOST_BYTES = 2 * 10**9
 MOST_UNKNOWNS, MOST_AFFINE_UNKNOWNS = 50_000, 200_000
-MODES_IN_TIME = 16  # at most, of one transient solve
 
 
 class Keeping(NamedTuple):

@@ -52,11 +52,7 @@ class Simulator:
     def solve(self, x: Array, for_basis: bool) -> tuple[Array, Array, Array]:
         """What `evaluate` gives, to the bit; then the state, over what else a basis needs."""
         assert self.model is not None
-        ordered = self._ordered(x)
-        solution, others = (
-            self.model.solve_for_basis(ordered) if for_basis else (self.model.solve(ordered), ())
-        )
-        vectors = np.vstack([solution.state, *others])
+        solution, vectors = self.model.snapshot(self._ordered(x), for_basis)
         if self.model.path == "condensed":  # which keeps no state, and rounds differently
             return *self.evaluate(x), vectors
         return solution.values, solution.jacobian[:, self._restore], vectors

@@ -69,7 +69,7 @@ class FieldSlopes:
         assert solve is not None and self.modes is not None
         state, readers = solve.states[0], self.modes.readers
         try:
-            slopes = model.state_slopes(x[columns], state, readers)[:, np.argsort(columns)]
+            slopes = model.state_slopes(x, state, readers, columns)
         except SolveError as error:
             self.journal.add_failure(x, str(error))
             return None

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-import numpy as np
-
 from gradfold.pde import SolveError
 from gradfold.surrogate.toolkit import AffineTerms, Array, Indices, LinearProblem, NodalMesh
 
@@ -75,8 +73,7 @@ class StoredSolves:
         if self.slopes and self.slopes.modes and modes is self.slopes.modes.readers:
             return self.slopes.at(self.model, self.columns, x)
         with suppress(SolveError):
-            found = self.model.state_slopes(x[self.columns], state, modes)
-            return found[:, np.argsort(self.columns)]
+            return self.model.state_slopes(x, state, modes, self.columns)
         return None
 
     def snapshots(self, x: Array, for_basis: bool = True) -> Iterator[Array | None]:

@@ -18,6 +18,7 @@ from .forms import (
     compile_form,
     degree_in,
     derivative,
+    summed,
     with_fixed_quadrature,
 )
 from .input_map import InputMap
@@ -187,4 +188,4 @@ class Assembly:
 
     def total(self, shares: Array) -> Array:
         """The sum over the ranks."""
-        return shares if self.comm.size == 1 else np.asarray(self.comm.allreduce(shares))
+        return np.asarray(summed(self.comm, shares))

@@ -112,6 +112,11 @@ def assemble_owned(form: fem.Form, vector: Any) -> Array:
     return owned_sum(vector)
 
 
+def summed(comm: Any, share: Any) -> Any:
+    """Over the ranks. On one, the call would only pickle it, which a small solve notices."""
+    return share if comm.size == 1 else comm.allreduce(share)
+
+
 def owned_sum(vector: Any) -> Array:
     """Add ghost entries to their owners', and copy out ours. Collective."""
     if vector.index_map.comm.size > 1:

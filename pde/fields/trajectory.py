@@ -4,8 +4,8 @@ import numpy as np
 
 from ..arrays import Array
 
-MOST_MODES = 16  # other solves of the same problem make up for what one lacks
-MOST_HELD = 4 * MOST_MODES  # states, before they are compressed to half as many
+MODES_IN_TIME = 16  # other solves of the same problem make up for what one lacks
+MOST_HELD = 4 * MODES_IN_TIME  # states, before they are compressed to half as many
 NEGLIGIBLE = 1e-9  # of the first mode
 
 
@@ -31,4 +31,4 @@ class Trajectory:
 
     def modes(self) -> Array:
         """(modes, dofs). Each is as long as its root mean square share in the states."""
-        return np.asarray(self._leading(MOST_MODES) / np.sqrt(self._count))
+        return np.asarray(self._leading(MODES_IN_TIME) / np.sqrt(self._count))

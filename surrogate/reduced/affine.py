@@ -16,7 +16,7 @@ from ..maps.base import Map
 from ..maps.compose import Join, Linear, chain
 from ..maps.galerkin import Monomials
 from ..model import Surrogate
-from .full_model import AffineTerms, FullModel, RichModel
+from .full_model import AffineTerms, FullModel, RichModel, require_as_many
 from .projection import FullSystem, Reduced, reduce
 from .recorded import parameter_map
 from .snapshots import MOST_SNAPSHOTS, solved_rows
@@ -46,7 +46,9 @@ def affine_basis(
     max_size: int,
 ) -> Surrogate:
     """With its field, if the simulator has a mesh."""
-    _require_same_sizes(samples, terms)
+    size = int(terms.factors.max()) if terms.inputs is None else terms.inputs.size
+    require_as_many("input", samples.x.shape[1], size)
+    require_as_many("output", samples.y.shape[1], len(terms.readout))
     equations = full_system(terms)
     samples, snapshots = _in_memory(simulator, samples, terms.free)
     if not samples.clusters.any():
@@ -81,16 +83,6 @@ def _in_memory(simulator: FullModel, samples: Samples, free: Indices) -> tuple[S
     count = int(np.clip(MOST_NUMBERS / first[1].size, FEWEST_SOLVES, MOST_SNAPSHOTS))
     found = {row: vectors[:, free] for row, vectors in islice(joined([first], solved), count)}
     return samples[list(found)], np.array(list(found.values()))
-
-
-def _require_same_sizes(samples: Samples, terms: AffineTerms) -> None:
-    inputs = int(terms.factors.max()) if terms.inputs is None else terms.inputs.size
-    theirs = inputs, len(terms.readout)
-    if (ours := (samples.x.shape[1], samples.y.shape[1])) != theirs:
-        raise ValueError(
-            f"the samples have {ours[0]} input(s) and {ours[1]} output(s), and the simulator has "
-            f"{theirs[0]} and {theirs[1]}. Give the simulator that made these samples."
-        )
 
 
 def _require_same_outputs(samples: Samples, equations: FullSystem, states: Array) -> None:

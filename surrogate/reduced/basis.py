@@ -13,7 +13,7 @@ from ..fields.statistics import with_errors
 from ..model import Surrogate
 from ..trust.judging import judged
 from .affine import affine_basis
-from .full_model import FullModel, Limits, RichModel
+from .full_model import FullModel, Limits, RichModel, require_as_many
 from .interpolated import Reduction, SmallSystem
 from .projection import as_surrogate
 from .snapshots import Snapshots
@@ -34,11 +34,7 @@ def reduced_basis(
     assert small.outputs is not None
     samples, held_out = snapshots.samples, np.full_like(snapshots.samples.y, np.nan)
     predicted = evaluate(small.outputs, samples.x[small.held_out])
-    if predicted.shape[1] != held_out.shape[1]:
-        raise ValueError(
-            f"the samples have {held_out.shape[1]} output(s), and the simulator has "
-            f"{predicted.shape[1]}. Give the simulator that made these samples."
-        )
+    require_as_many("output", held_out.shape[1], predicted.shape[1])
     held_out[small.held_out] = predicted
     notes = (
         small.note,

@@ -146,3 +146,12 @@ class RichModel(FullModel, Protocol):
 
     def state_slopes(self, x: Array, state: Array, modes: Array | None = None) -> Array | None:
         """The Jacobian by x of modes @ state, or of the state itself; None if there is none."""
+
+
+def require_as_many(what: str, of_samples: int, of_simulator: int) -> None:
+    """Refuses samples with another number of inputs, or of outputs, than the simulator has."""
+    if of_samples != of_simulator:
+        raise ValueError(
+            f"the samples have {of_samples} {what}(s), and the simulator has {of_simulator}. "
+            "Give the simulator that made these samples."
+        )

@@ -19,7 +19,7 @@ from ..maps.compose import Join, Linear, chain
 from ..maps.formula import Highest
 from ..maps.galerkin import Galerkin
 from ..maps.marching import Marching
-from .full_model import LinearProblem
+from .full_model import LinearProblem, require_as_many
 from .interpolation import Interpolant, Survey
 from .recorded import parameter_map, with_inverses
 from .snapshots import FINEST, Snapshots, needed
@@ -59,11 +59,7 @@ class Reduction:
         megabytes: float,
     ) -> None:
         self._problem, self._samples, self._law = problem, snapshots.samples, law
-        if (given := self._samples.x.shape[1]) != problem.inputs.size:
-            raise ValueError(
-                f"the samples have {given} input(s), and the simulator has {problem.inputs.size}. "
-                "Give the simulator that made these samples."
-            )
+        require_as_many("input", self._samples.x.shape[1], problem.inputs.size)
         self._tolerance, self._rng = tolerance, np.random.default_rng(0)
         self._parameters = parameter_map(problem.inputs)
         self._add_inverse_sizes()

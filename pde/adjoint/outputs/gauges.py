@@ -14,6 +14,7 @@ from ..forms import (
     degree_in,
     derivative,
     owned_sum,
+    summed,
     with_fixed_quadrature,
 )
 from ..parameters import Parameters
@@ -63,8 +64,7 @@ class FormGauge(Gauge):
 
     def value(self) -> float:
         """The output at the current state and parameters."""
-        share = fem.assemble_scalar(self._value)
-        return float(share if self._comm.size == 1 else self._comm.allreduce(share))
+        return float(summed(self._comm, fem.assemble_scalar(self._value)))
 
     def _by_states(self) -> Array:
         return np.array(
