@@ -12,7 +12,7 @@ from .adjoint.loop import Equations, Solution, Watch, solve_with_adjoint
 from .adjoint.requirements import RestrictedProblem
 from .affine.condensation import condense
 from .affine.equations import AffineEquations
-from .affine.expansion import AffineSystem, NotAffine, expand
+from .affine.expansion import AffineSystem, expand
 from .affine.terms import SteadyTerms, steady_terms
 from .arrays import Array, Indices
 from .errors import SolveError
@@ -56,10 +56,7 @@ class AdjointModel:
 
     @cached_property
     def _expansion(self) -> AffineSystem | None:
-        try:
-            return expand(self.general)
-        except NotAffine:
-            return None
+        return expand(self.general)
 
     def why_not_reducible(self) -> str | None:
         """Why a reduced basis cannot predict this problem's outputs, or None if it can."""

@@ -24,10 +24,6 @@ GENERIC_RANGE = (0.5, 1.5)
 Parts = dict[str, Array]  # flat arrays, by the name of their field in `AffineSystem`
 
 
-class NotAffine(Exception):
-    """Says why a problem has no such expansion."""
-
-
 @dataclass(frozen=True)
 class AffineSystem:
     """A(θ) w = b(θ) − H(θ) w_before and y = C(θ)·(w, w_before) + c(θ), each part linear in θ.
@@ -73,16 +69,18 @@ class AffineSystem:
         return found
 
 
-def expand(equations: GeneralEquations) -> AffineSystem:
-    """The affine system of these equations. Raises `NotAffine`, with the reason.
+def expand(equations: GeneralEquations) -> AffineSystem | None:
+    """The affine system of these equations, or None if they have none.
 
     The forms must be polynomials in the inputs, and the expansion must match fresh assemblies.
     """
-    _require_linear_polynomial(equations)
+    if not _is_linear_polynomial(equations):
+        return None
     assembler = _Assembler(equations)
     with equations.borrowed():
         expansion = _Polynomial(assembler.parts_at, len(equations.parameters))
-        expansion.complete()
+        if not expansion.complete():
+            return None
     terms = expansion.terms
     system = AffineSystem(
         pairs=np.array(expansion.pairs, dtype=int).reshape(-1, 2),
@@ -100,22 +98,17 @@ def expand(equations: GeneralEquations) -> AffineSystem:
     return replace(system, symmetric=symmetric)
 
 
-def _require_linear_polynomial(equations: GeneralEquations) -> None:
+def _is_linear_polynomial(equations: GeneralEquations) -> bool:
     """What the forms show without any assembly."""
-    if equations.comm.size > 1:
-        raise NotAffine("each solve is spread over several ranks")
-    if not equations.linear:
-        raise NotAffine("the equation is nonlinear in its state")
-    if equations.parameters.motion:
-        raise NotAffine("the mesh moves with its inputs")
-    if not equations.autonomous:
-        raise NotAffine("the equation's coefficients change in time")
-    if equations.has_timed_boundary:
-        raise NotAffine("a boundary value changes in time")
-    if degree_in(equations.residual, equations.parameters.terminals) == np.inf:
-        raise NotAffine("the equation is no polynomial in its inputs")
-    if equations.fixed.all():
-        raise NotAffine("boundary conditions fix every unknown")
+    ignores_the_clock = equations.autonomous and not equations.has_timed_boundary
+    return (
+        equations.comm.size == 1
+        and equations.linear
+        and ignores_the_clock
+        and not equations.parameters.motion
+        and not equations.fixed.all()
+        and degree_in(equations.residual, equations.parameters.terminals) < np.inf
+    )
 
 
 def _is_symmetric(matrix: Any) -> bool:
@@ -175,13 +168,12 @@ class _Polynomial:
         ]
         self._append(slopes)
 
-    def complete(self) -> None:
-        """Adds the products that occur. Raises `NotAffine` if something is still unexplained."""
+    def complete(self) -> bool:
+        """Adds the products of two inputs that occur. Returns whether that explains everything."""
         generic = np.random.default_rng(0).uniform(*GENERIC_RANGE, len(self._axes))
         if not self._explains(FAR * generic):
             self._add_products(FAR * generic)
-        if not (self._explains(generic) and self._explains(FAR * generic)):
-            raise NotAffine("the equation holds a square of an input, or a product of three")
+        return self._explains(generic) and self._explains(FAR * generic)
 
     def _add_products(self, far_point: Array) -> None:
         """Takes in one input at a time. One that breaks the fit is a factor of some product."""
