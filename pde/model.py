@@ -52,7 +52,6 @@ class AdjointModel:
         self.requirements = [requirement for requirement in stated if requirement.inputs]
         self._names = np.repeat(list(self.input_sizes), list(self.input_sizes.values())).tolist()
         self._tuned = tuned
-        self._linear: dict[tuple[int, ...], LinearEquations] = {}
 
     @cached_property
     def _expansion(self) -> AffineSystem | None:
@@ -106,11 +105,12 @@ class AdjointModel:
 
         For a nonlinear problem, they are those of one Newton step from the state `about`.
         """
-        if about is not None:
-            return LinearEquations(self.general, self._order(columns), about)
-        if (key := tuple(self._order(columns))) not in self._linear:
-            self._linear[key] = LinearEquations(self.general, self._order(columns))
-        return self._linear[key]
+        equations = self._linear if about is None else LinearEquations(self.general, about)
+        return equations if columns is None else equations.reordered(columns)
+
+    @cached_property
+    def _linear(self) -> LinearEquations:
+        return LinearEquations(self.general)
 
     def field_recipes(self, columns: Indices | None = None) -> tuple[Recipes, TracedInputs]:
         """How the derived fields follow from the solution and the parameters, and those from x."""

@@ -181,7 +181,7 @@ class Surrogate(Stored, tag="Surrogate"):
 
         A transient's is that at the end, unless a `time` is given.
         """
-        return self._field(self.checked(x, extrapolate), time)
+        return self.field_model(self.checked(x, extrapolate), time)
 
     def fields(
         self, point: ArrayLike, time: float | None = None, *, extrapolate: bool = False
@@ -189,16 +189,17 @@ class Surrogate(Stored, tag="Surrogate"):
         """At one point: the nodes' places, and by name the solution and what follows from it."""
         if len(x := self.checked(point, extrapolate)) != 1:
             raise ValueError(f"got {len(x)} points, expected one.")
-        return self._field.named(x[0], self._field(x, time)[0], time)
+        return self.field_model.named(x[0], self.field_model(x, time)[0], time)
 
     def field_moments(
         self, x: ArrayLike, time: float | None = None, *, extrapolate: bool = False
     ) -> tuple[NodalFields, NodalFields]:
         """The mean and the standard deviation of `fields`, over these points."""
-        return moments_over(self._field, self.checked(x, extrapolate), time)
+        return moments_over(self.field_model, self.checked(x, extrapolate), time)
 
     @property
-    def _field(self) -> FieldModel:
+    def field_model(self) -> FieldModel:
+        """`extra(FieldModel)`, but a model that has none is refused."""
         if (field := self.extra(FieldModel)) is None:
             raise ValueError(
                 "this model predicts outputs only. Use a reduced basis, or train it with field = "

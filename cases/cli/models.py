@@ -128,10 +128,10 @@ def _write_fields(
     model: Surrogate, predicted: Predictions, when: list[str], out: Path, sources: list[Path]
 ) -> dict[str, Any]:
     """Returns the keys for --json."""
-    from ..report.fields.predicted import field_of, field_paths, write_fields
+    from ..report.fields.predicted import field_paths, write_fields
     from ..store.receipts import writing_results
 
-    field = field_of(model)
+    field = model.field_model
     if [text.lower() for text in when] == ["all"]:
         times = [0.0] if field.times is None else field.times.tolist()
     else:

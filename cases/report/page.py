@@ -17,7 +17,7 @@ from ..narration import counted, percentage
 from ..store.metrics import Metrics, Scores
 from ..training.fitting import Study
 from . import figures
-from .fields.predicted import comparisons, field_of
+from .fields.predicted import comparisons
 from .findings import MOST_DOTS, MOST_OUTPUTS, findings
 from .random_fields import field_notes
 from .reduction import FeaturePlot, direction_plot, feature_plot
@@ -99,7 +99,7 @@ def _fields(study: Study, metrics: Metrics) -> dict[str, Any] | None:
     model, (x, true) = load(study.folder.model(name)), study.tested_fields()
     return {
         "surrogate": name,
-        "note": field_of(model).note,
+        "note": model.field_model.note,
         "scores": metrics.surrogates[name].fields,
         "tested": len(x),
         "pictures": comparisons(model, x, true),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -41,17 +42,15 @@ class Timing(NamedTuple):
 class LinearEquations:
     """A u + H u_before = f, and readings C (u, u_before) + c. All depend on the parameters z.
 
-    The last entry of z is the time. `columns` has the place of each of the model's inputs among
-    the caller's. Raises `Untraceable` if the forms hold what a record cannot. With a state to
-    linearise `about`, u is where one Newton step from there leads, and there are no readings.
+    The last entry of z is the time. Raises `Untraceable` if the forms hold what a record cannot.
+    With a state to linearise `about`, u is where one Newton step from there leads, and there are
+    no readings.
     """
 
-    def __init__(
-        self, general: GeneralEquations, columns: Indices, about: Array | None = None
-    ) -> None:
+    def __init__(self, general: GeneralEquations, about: Array | None = None) -> None:
         self._about = np.zeros(general.owned) if about is None else about
         self._general, problem = general, general.problem
-        self.inputs = traced_inputs(general, columns)
+        self.inputs = traced_inputs(general, np.arange(sum(general.inputs.sizes.values())))
         self.reads_outputs = about is None and all(gauge.linear for gauge in general.gauges)
         self.is_fixed, self.part_dofs = general.fixed, part_dofs(general.space)
         self._slopes = [derivative(general.residual, state) for state in problem.states]
@@ -62,6 +61,12 @@ class LinearEquations:
         self.coefficients: list[Coefficient] = [*coefficients_of(forms, general, self._about)]
         sizes: list[ufl.Form] = [gauge.form for gauge in general.inputs.sized.values()]
         self.size_coefficients: list[Coefficient] = [*coefficients_of(sizes, general, self._about)]
+
+    def reordered(self, columns: Indices) -> LinearEquations:
+        """For a caller among whose inputs those of the model have these places."""
+        other = copy(self)
+        other.inputs = traced_inputs(self._general, columns)
+        return other
 
     @cached_property
     def start(self) -> Any:

@@ -37,13 +37,16 @@ class FieldLearner:
         derivatives: bool,
     ) -> None:
         self._inputs, self._simulator, self._context = inputs, simulator, context
-        snapshots = Snapshots.of(simulator, samples, for_basis=False)
-        self._snapshots = snapshots = (
-            snapshots.with_tangents(simulator) if derivatives else snapshots
-        )
-        self._modes = modes or Modes.among(snapshots, simulator)
+        self._snapshots = snapshots = Snapshots.of(simulator, samples, for_basis=False)
         self._seen, self._held_out = snapshots.split()
         self._x, self._derivatives = snapshots.samples.x[self._seen], derivatives
+        self._modes = modes or Modes.among(self._with_tangents, simulator)
+
+    @cached_property
+    def _with_tangents(self) -> Snapshots:
+        """They take solves, which a network on given modes has no use for."""
+        snapshots = self._snapshots
+        return snapshots.with_tangents(self._simulator) if self._derivatives else snapshots
 
     @cached_property
     def _amounts(self) -> Samples:
@@ -91,7 +94,7 @@ class FieldLearner:
             self._simulator.linear_equations(about=mean),
             self._inputs or Uniform(*self._snapshots.samples.span),
         )
-        step = Reduction(problem, self._snapshots, law, *limits).smallest()
+        step = Reduction(problem, self._with_tangents, law, *limits).smallest()
         read = readers @ step.basis
 
         def amounts(amplitudes: Map, part: Array) -> Array:

@@ -42,13 +42,13 @@ def field_moments(
     if path is None:
         yield lambda _: {}
         return
-    from ...report.fields.predicted import field_of, write_moments
+    from ...report.fields.predicted import write_moments
     from ...store.receipts import writing_results
     from ...store.sources import sources_of
 
     if path.suffix.lower() != ".vtu":
         raise ValueError(f"--field is {path}, expected a file such as fields.vtu.")
-    field = field_of(model)
+    field = model.field_model
 
     def write(draws: Array) -> dict[str, Any]:
         write_moments(model, draws[:: -(-len(draws) // FIELD_DRAWS)], path)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradfold.pde.toolkit import MeshData
-from gradfold.surrogate import FieldModel, Surrogate
+from gradfold.surrogate import Surrogate
 from gradfold.surrogate.toolkit import Array, NodalFields
 
 from ..drawing import canvas, png, write_vtu
@@ -28,17 +28,9 @@ def field_paths(out: Path, count: int) -> list[Path]:
     return [stem.with_name(f"{stem.name}{number}.vtu") for number in numbers]
 
 
-def field_of(model: Surrogate) -> FieldModel:
-    """Refuses a model that has none."""
-    model.field(model.span[:1], extrapolate=True)
-    field = model.extra(FieldModel)
-    assert field is not None
-    return field
-
-
 def write_fields(model: Surrogate, found: NodalFields, path: Path) -> None:
     """On the model's mesh, with its nodes in their places."""
-    mesh = field_of(model)
+    mesh = model.field_model
     write_vtu(path, found.points, mesh.cell_type, mesh.cells, found.fields, {})
 
 
@@ -52,7 +44,7 @@ def write_moments(model: Surrogate, x: Array, path: Path) -> None:
 
 def comparisons(model: Surrogate, x: Array, true: Iterable[Array]) -> list[dict[str, Any]]:
     """Pictures of each field at the test point whose error is the median one."""
-    field = field_of(model)
+    field = model.field_model
     if not len(x) or "line" in field.cell_type or len(field.cells) > MOST_PICTURED_CELLS:
         return []
     solutions = [*true]
