@@ -1,7 +1,27 @@
 """Cases on a mesh called part.msh, with their inputs given by their values."""
 
 import numpy as np
+from mapped_meshes import mapped_mesh
+from numpy.testing import assert_allclose
 from support import simulator_of
+
+ON_TWO_RANKS = ("-n", 2, "--ranks-per-solve", 2)
+BORE = 'shape.u0 = ["(a - 1) * x", "(a - 1) * y"]\n'
+
+
+def bar(length=1.0, cells=8, order=1):
+    mapped_mesh("part.msh", lambda u, v: (length * u, v), (cells, 2), order)
+
+
+def assert_gradients(simulator, x):
+    """Central differences along each input, whose error is of second order, converge to them."""
+    y, jac = simulator.evaluate(x := np.array(x, dtype=float))
+    for i, step in enumerate(np.diag(1e-5 * x)):
+        change = (simulator.evaluate(x + step)[0] - simulator.evaluate(x - step)[0]) / 2
+        assert_allclose(
+            jac[:, i] * step[i] / (1e-5 * np.abs(y)), change / (1e-5 * np.abs(y)), 1e-5, 1e-5
+        )
+    return y, jac
 
 
 def case(kind, problem, outputs, **inputs):
