@@ -16,10 +16,12 @@ from .c_steps import CRecorder, Statements
 
 LINES_A_PART, NUMBERS_A_LINE = 30, 8
 MOST_ON_STACK = 8192  # doubles; a larger workspace is allocated at each call
-# Keywords, and the names that the file's two headers declare or that a linker gives a meaning.
+# Keywords of C and C++, and names that the two headers or a linker give a meaning.
 _TAKEN = re.compile(
     r"""_.*|auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float|for|goto|if
     |inline|int|long|register|restrict|return|short|signed|sizeof|static|struct|switch|true|typedef|union
+    |and|bitand|bitor|catch|class|compl|concept|delete|explicit|export|friend|mutable|namespace|new|not
+    |operator|or|private|protected|public|requires|std|template|this|throw|try|typeid|typename|using|virtual|xor
     |unsigned|void|volatile|while|asm|linux|unix|main|[A-Z_]*(EACH|PRODUCT|FACTOR|SOLVE)|NAN|NULL|INFINITY|HUGE_VAL
     |(a?(cos|sin|tan)h?|atan2|cbrt|ceil|copysign|erfc?|exp(2|10|m1)?|fabs|fdim|floor|fma|fmax|fmin|fmod|frexp|[lt]?gamma
     |hypot|[jy][01n]|ldexp|log(2|10|1p|b)?|modf|nan|pow|remainder|l*rint|l*round|sqrt|trunc|finite|drem|scalbn?)[fl]?

@@ -227,7 +227,10 @@ class Statements:
             self.lines.append(f"{heads}{function}({', '.join([*arguments, *map(str, sizes)])});")
 
     def _matmul(self, value: Value, target: Slots, left: Slots, right: Slots) -> None:
-        self._call("PRODUCT", target, [left, right], *left.numbers.shape[-2:], value.shape[-1])
+        if left.numbers.size:
+            self._call("PRODUCT", target, [left, right], *left.numbers.shape[-2:], value.shape[-1])
+        else:  # an empty operand may lie at the target's address
+            self._assign(target, "0.0")
 
     def _factor(self, value: Value, target: Slots, matrices: Slots) -> None:
         self._call("FACTOR", target, [matrices], value.shape[-1])

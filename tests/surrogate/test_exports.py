@@ -1,21 +1,24 @@
 """C files and FMUs: names, ranges and statuses. The contract tests have each method's numbers."""
 
 import ctypes
+import shutil
 import subprocess
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import fmpy
 import numpy as np
 import pytest
-from c_code import STRICT, compiled
+from c_code import STRICT, assert_c_agrees, compiled
 from fmpy.fmi1 import FMICallException
 from fmpy.validation import validate_fmu
 from numpy.testing import assert_allclose
 from support import cli
 
 from gradfold import surrogate as gs
-from gradfold.surrogate.export import export
+from gradfold.surrogate.export import c_file, export
+from gradfold.surrogate.maps.compose import Chain, Join, Linear, chain
 
 NAMES = ['a "*/ ??/ \\ <&>', "größe %s%n"]
 UNITS = {NAMES[0]: "W/m²K", "y": '°C"'}
@@ -102,3 +105,17 @@ def test_the_fmu_has_directional_derivatives_and_sources_that_compile(model):
     assert_allclose(changes, model.gradient([1.3, 0.2])[0, ::-1] @ [-1, 2], 1e-9)
     with pytest.raises(FMICallException):
         unit.setReal([2], [0.0])
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_a_large_model_compiles_as_cpp_and_keeps_its_name(model, monkeypatch):
+    monkeypatch.setattr(c_file, "MOST_ON_STACK", 0)
+    export(model, "part.c")
+    subprocess.run(["g++", *STRICT[2:], "-x", "c++", "part.c", "-o", "part.so"], check=True)
+    assert ctypes.CDLL("./part.so").part
+
+
+def test_a_product_over_nothing_compiles_without_warnings(model):
+    nothing = chain(Linear(np.zeros((2, 0))), Linear(np.zeros((0, 2))))
+    whole = chain(Join((Chain(), nothing)), Linear(np.eye(4, 2)), model.feature_map)
+    assert_c_agrees(replace(model, feature_map=whole), model.law.sample(3))
