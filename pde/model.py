@@ -86,7 +86,8 @@ class AdjointModel:
         system = self._expansion if not self.problem.stepping else None
         if system is None or system.readout is None:
             return None
-        return steady_terms(system, traced_inputs(self.general, self._order(columns)))
+        inputs = traced_inputs(self.general, self._order(columns))
+        return None if inputs.unrecorded else steady_terms(system, inputs)
 
     def can_linearise(self) -> bool:
         """Whether `linear_equations` can be had `about` a state."""
@@ -114,9 +115,9 @@ class AdjointModel:
 
     def field_recipes(self, columns: Indices | None = None) -> tuple[Recipes, TracedInputs]:
         """How the derived fields follow from the solution and the parameters, and those from x."""
-        nodes = self.nodes
-        recipes = recipes_of(self.general, nodes.reference_nodes, nodes.places is not None)
-        return recipes, traced_inputs(self.general, self._order(columns))
+        nodes, inputs = self.nodes, traced_inputs(self.general, self._order(columns))
+        has_state = nodes.places is not None
+        return recipes_of(self.general, nodes.reference_nodes, has_state, inputs.unrecorded), inputs
 
     def state_slopes(
         self, x: Array, state: Array, modes: Array | None = None, columns: Indices | None = None

@@ -1,5 +1,6 @@
 """Recipes for the fields that follow from a solution, such as a stress, for use without dolfinx."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,13 @@ class Recipes(NamedTuple):
     vectors: list[tuple[Array, Indices, Array]]
 
 
-def recipes_of(assembly: Assembly, points: Array, has_state: bool) -> Recipes:
-    """For these points of the reference cell. A field that cannot be recorded is left out."""
+def recipes_of(
+    assembly: Assembly, points: Array, has_state: bool, unrecorded: Collection[int]
+) -> Recipes:
+    """For these points of the reference cell. A field that cannot be recorded is left out.
+
+    So is one that needs any of the `unrecorded` parameters.
+    """
     problem, mesh = assembly.problem, assembly.space.mesh
     cells = np.arange(len(mesh.geometry.dofmaps[0]))
     vectors: dict[Any, tuple[Array, Indices, Array]] = {}
@@ -47,7 +53,9 @@ def recipes_of(assembly: Assembly, points: Array, has_state: bool) -> Recipes:
         else:
             raise Untraceable(str(given))
         if not is_state and given not in vectors:
-            vectors[given] = assembly.dependence(given)
+            if np.isin((vector := assembly.dependence(given))[1], [*unrecorded]).any():
+                raise Untraceable(str(given))
+            vectors[given] = vector
         dofs = shared_dofs.setdefault(stencil.dofs.tobytes(), stencil.dofs)
         return Symbol(source=(-1 if is_state else [*vectors].index(given), dofs, stencil.weights))
 

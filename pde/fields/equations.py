@@ -51,6 +51,8 @@ class LinearEquations:
         self._about = np.zeros(general.owned) if about is None else about
         self._general, problem = general, general.problem
         self.inputs = traced_inputs(general, np.arange(sum(general.inputs.sizes.values())))
+        for reason in self.inputs.unrecorded.values():
+            raise reason
         self.reads_outputs = about is None and all(gauge.linear for gauge in general.gauges)
         self.is_fixed, self.part_dofs = general.fixed, part_dofs(general.space)
         self._slopes = [derivative(general.residual, state) for state in problem.states]

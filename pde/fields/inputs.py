@@ -22,6 +22,7 @@ class TracedInputs(NamedTuple):
     Attributes:
         clocks: what depends on time alone: a row for the start, and one for each stage.
         trace: its sources are the places of its leaves in v.
+        unrecorded: for each parameter that a record cannot hold, the reason. Those stay zero too.
     """
 
     size: int  # of the inputs
@@ -29,6 +30,7 @@ class TracedInputs(NamedTuple):
     trace: Trace
     mixing: Array
     sized: Indices
+    unrecorded: dict[int, Untraceable]
 
 
 def traced_inputs(assembly: Assembly, columns: Indices) -> TracedInputs:
@@ -44,10 +46,15 @@ def traced_inputs(assembly: Assembly, columns: Indices) -> TracedInputs:
 
     named = {name: Symbol(source=int(columns[i])) for name, i in inputs.columns.items()}
     tracer = _Tracer(named, inputs.duration or ONE, clock)
-    results = {
-        row: tracer.mean(*inputs.over_steps(row)) if inputs.timed[row] else tracer.at(each.node, {})
-        for row, each in inputs.dependents.items()
-    }
+    results, unrecorded = {}, {}
+    for row, each in inputs.dependents.items():
+        try:
+            is_timed = inputs.timed[row]
+            results[row] = (
+                tracer.mean(*inputs.over_steps(row)) if is_timed else tracer.at(each.node, {})
+            )
+        except Untraceable as reason:
+            unrecorded[row] = reason
     if stepping and stepping.time is not None:
         ends = np.array([0, *(stage.start + 1 for stage in assembly.stages)])
         results[len(assembly.parameters)] = clock(stepping.step_size * ends)
@@ -58,7 +65,9 @@ def traced_inputs(assembly: Assembly, columns: Indices) -> TracedInputs:
     mixing[count + np.arange(len(results)), np.array([*results], dtype=int)] = 1.0
     table = np.array(clocks).T.reshape(1 + len(assembly.stages), len(clocks))
     sized = np.array([*inputs.sized], dtype=int)
-    return TracedInputs(len(columns), table, Trace.of([*results.values()]), mixing, sized)
+    return TracedInputs(
+        len(columns), table, Trace.of([*results.values()]), mixing, sized, unrecorded
+    )
 
 
 class _Tracer(NamedTuple):
@@ -96,7 +105,7 @@ class _Tracer(NamedTuple):
             return self.at(self.duration, {}) * self.clock(shares[node.kind])
         operation = _table if node.kind == "table" else FUNCTIONS.get(node.kind)
         if operation is None:
-            raise Untraceable(f"{node.kind} of a time that an input changes")
+            raise Untraceable(f"{node.kind} of an input")
         return operation(*(self.at(operand, shares) for operand in node.operands))
 
 
