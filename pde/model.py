@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .adjoint.general import GeneralEquations
-from .adjoint.loop import Equations, Solution, Watch, solve_with_adjoint
+from .adjoint.loop import Equations, Solution, Watch, march_through, solve_with_adjoint
 from .adjoint.requirements import RestrictedProblem
 from .affine.condensation import condense
 from .affine.equations import AffineEquations
@@ -198,12 +198,21 @@ class AdjointModel:
         That is the adjoints of a steady problem, and a transient one's leading modes in time.
         """
         if for_basis and self.problem.stepping:
-            trajectory, whole = Trajectory(), getattr(self._whole, "whole", np.asarray)
-            solution = self._solve_whole(x, lambda state: trajectory.add(whole(state)))
+            trajectory = Trajectory()
+            solution = self._solve_whole(x, self._on_all_dofs(trajectory.add))
             return solution, np.vstack([solution.state, trajectory.modes()])
         solution = self.solve(x)
         has_adjoints = for_basis and not self.why_not_reducible()
         return solution, np.vstack([solution.state, *(solution.adjoints if has_adjoints else ())])
+
+    def replay(self, x: ArrayLike, watch: Watch) -> None:
+        """Shows `watch` a transient's first state and that after each stage, with no derivatives."""
+        (row,) = self._checked(x)
+        march_through(self._whole, row, self._on_all_dofs(watch))
+
+    def _on_all_dofs(self, watch: Watch) -> Watch:
+        whole = getattr(self._whole, "whole", np.asarray)
+        return lambda state: watch(whole(state))
 
     def snapshots(self, x: ArrayLike, for_basis: bool = True) -> Iterator[Array]:
         """Solves at each row of x, and yields the vectors of its `snapshot`."""

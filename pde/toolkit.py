@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .adjoint.outputs.locating import hollow_bend
     from .arrays import row_keys
     from .errors import unknown
-    from .fields.trajectory import MODES_IN_TIME
+    from .fields.trajectory import most_modes_in_time
     from .locks import Locked, locked
     from .mesh.data import MeshData
     from .mesh.random_field import MOST_MODES, expansions_of
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from .settings import Output, Section
 
 __all__ = [
-    "MODES_IN_TIME",
     "MOST_MODES",
     "Locked",
     "MeshData",
@@ -35,6 +34,7 @@ __all__ = [
     "expansions_of",
     "hollow_bend",
     "locked",
+    "most_modes_in_time",
     "read_mesh",
     "row_keys",
     "unknown",
@@ -46,7 +46,7 @@ __getattr__ = lazy_names(
         ".adjoint.outputs.locating": ["hollow_bend"],
         ".arrays": ["row_keys"],
         ".errors": ["unknown"],
-        ".fields.trajectory": ["MODES_IN_TIME"],
+        ".fields.trajectory": ["most_modes_in_time"],
         ".locks": ["Locked", "locked"],
         ".mesh.data": ["MeshData"],
         ".mesh.random_field": ["MOST_MODES", "expansions_of"],

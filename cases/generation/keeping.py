@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from gradfold.pde.toolkit import MODES_IN_TIME
+from gradfold.pde.toolkit import most_modes_in_time
 
 from ..spec.schema import MOST_STATES, TESTED_FIELDS, Case
 from ..store import journal
@@ -38,10 +38,8 @@ class Keeping(NamedTuple):
             return too_large
 
         obstacle = model.why_not_reducible()
-        kind, vectors = (
-            journal.WITH_MODES,
-            1 + (min(stepping.steps + 1, MODES_IN_TIME) if stepping else 0),
-        )
+        modes = min(stepping.steps + 1, most_modes_in_time(model.unknowns)) if stepping else 0
+        kind, vectors = journal.WITH_MODES, 1 + modes
         if model.why_not_projectable():
             kind, vectors = journal.WITH_STATE, 1
         elif not (obstacle or stepping):

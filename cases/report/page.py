@@ -100,6 +100,7 @@ def _fields(study: Study, metrics: Metrics) -> dict[str, Any] | None:
     return {
         "surrogate": name,
         "note": model.field_model.note,
+        "has_times": model.field_model.times is not None,
         "scores": metrics.surrogates[name].fields,
         "tested": len(x),
         "pictures": comparisons(model, x, true),

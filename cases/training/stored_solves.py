@@ -1,6 +1,6 @@
 """A case's full model, in which the stored states stand in for solves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
@@ -67,6 +67,10 @@ class StoredSolves:
     def field_recipes(self) -> tuple[Any, Any]:
         """The model's."""
         return self.model.field_recipes(self.columns)
+
+    def replay(self, x: Array, watch: Callable[[Array], None]) -> None:
+        """The model's."""
+        self.model.replay(x[self.columns], watch)
 
     def state_slopes(self, x: Array, state: Array, modes: Array | None = None) -> Array | None:
         """From the folder, if they are for its modes."""

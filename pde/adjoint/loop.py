@@ -198,6 +198,13 @@ def _by_tangents(run: TimeLoop) -> Solution:
     return Solution(tally.values, jacobian, step.state, np.zeros((len(gauges), before.shape[1])))
 
 
+def march_through(equations: Equations, x: Array, watch: Watch) -> None:
+    """Only the states, which `watch` is shown."""
+    with equations.borrowed():
+        run = TimeLoop(equations, x, watch)
+        deque(run.march(run.first, range(len(equations.stages))), maxlen=0)
+
+
 def last_tangents(equations: Equations, x: Array) -> Array:
     """The last state's derivative by each input: (inputs, unknowns)."""
     return deque(TimeLoop(equations, x).with_tangents(), maxlen=1)[0][1]

@@ -49,7 +49,9 @@ def with_field(
         samples, model.inputs, cast(RichModel, simulator), method, context, modes, derivatives
     ):
         found.append(field)
-        if worst_error(field) <= GOOD_ENOUGH:
+        # The others have only the last time, and so can neither replace nor be compared with it.
+        has_times = field.times is not None and np.isfinite(worst_error(field))
+        if has_times or worst_error(field) <= GOOD_ENOUGH:
             break
     best = min(found, key=lambda field: np.nan_to_num(worst_error(field), nan=np.inf))
     return replace(

@@ -35,6 +35,7 @@ class FieldModel(Stored, tag="FieldModel"):
         parts: the name and the number of components of each part of a mixed state.
         times: if it has any, the amplitudes are those at each, one time after the other.
         expected: for each field by its name, the errors in per cent of its spread and as RL2.
+            With `times`, they are those of the worst time.
         note: what kind of model it is.
     """
 

@@ -48,13 +48,17 @@ def _solutions(field: FieldModel, x: Array, time: float | None = None) -> Iterab
 
 
 def field_errors(
-    field: FieldModel, x: Array, true: Iterable[Array], predicted: Iterable[Array] | None = None
+    field: FieldModel,
+    x: Array,
+    true: Iterable[Array],
+    predicted: Iterable[Array] | None = None,
+    time: float | None = None,
 ) -> dict[str, FieldErrors]:
     """By name, from the `true` solutions at the nodes. A random coefficient has none."""
     moments: dict[str, _Moments] = defaultdict(_Moments)
     squared: dict[str, float] = defaultdict(float)
-    for point, *pair in zip(x, true, predicted or _solutions(field, x), strict=True):
-        exact, ours = (field.named(point, values).fields for values in pair)
+    for point, *pair in zip(x, true, predicted or _solutions(field, x, time), strict=True):
+        exact, ours = (field.named(point, values, time).fields for values in pair)
         for name, values in exact.items():
             moments[name].add(values)
             squared[name] += np.mean((ours[name] - values) ** 2) / len(x)
@@ -69,10 +73,19 @@ def field_errors(
 
 
 def with_errors(
-    field: FieldModel, x: Array, true: Iterable[Array], predicted: Iterable[Array] | None = None
+    field: FieldModel,
+    x: Array,
+    true: Iterable[Array],
+    predicted: Iterable[Array] | None = None,
+    time: float | None = None,
 ) -> FieldModel:
-    """Expecting the errors that it has at these points, which it has not seen."""
-    found = field_errors(field, x, true, predicted)
+    """Expecting the errors that it has at these points, which it has not seen.
+
+    Any larger error that it already expects, as of another time, stays.
+    """
+    found = field_errors(field, x, true, predicted, time)
+    for name, *earlier in field.expected:
+        found[name] = FieldErrors(*np.maximum(found.get(name, earlier), earlier).tolist())
     worst = max(found[name].rl2 for name, _ in field.state_parts)
     return replace(field, expected_error=worst, expected=tuple((n, *e) for n, e in found.items()))
 

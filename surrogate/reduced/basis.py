@@ -17,6 +17,7 @@ from .full_model import FullModel, Limits, RichModel, require_as_many
 from .interpolated import Reduction, SmallSystem
 from .projection import as_surrogate
 from .snapshots import Snapshots
+from .worst_times import at_worst_times
 
 
 def reduced_basis(
@@ -67,4 +68,5 @@ def _field(snapshots: Snapshots, small: SmallSystem, simulator: RichModel) -> Fi
     field = FieldModel.on(simulator, small.amplitudes, small.basis.T, note, times=small.times)
     assert simulator.nodes is not None
     true = map(simulator.nodes.values, snapshots.states(small.held_out))
-    return with_errors(field, snapshots.samples.x[small.held_out], true)
+    field = with_errors(field, x := snapshots.samples.x[small.held_out], true)
+    return field if small.times is None else at_worst_times(field, x, simulator, simulator.nodes)

@@ -3,7 +3,7 @@
 All that passes is plain data. `gradfold.pde.fields` describes the records that are typed `Any`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ..arrays import Array, Indices, Mask
@@ -143,6 +143,9 @@ class RichModel(FullModel, Protocol):
 
     def field_recipes(self) -> tuple[Any, Any]:
         """Records of how derived fields follow from the solution and z, and how z does from x."""
+
+    def replay(self, x: Array, watch: Callable[[Array], None]) -> None:
+        """Solves a transient again, and shows `watch` its state at each of the timing's times."""
 
     def state_slopes(self, x: Array, state: Array, modes: Array | None = None) -> Array | None:
         """The Jacobian by x of modes @ state, or of the state itself; None if there is none."""

@@ -176,3 +176,58 @@ def test_a_recorded_function_has_the_value_and_the_slope_of_the_real_one(name, a
     stepped = OPERATIONS[name](*(x[:, None] + 1e-30j * np.eye(len(x))))
     assert_allclose(y[0, 0], np.real(stepped[0]), rtol=1e-11, atol=1e-14)
     assert_allclose(jac[0, 0], np.imag(stepped) / 1e-30, rtol=1e-9, atol=1e-12)
+
+
+LASER = """
+    time = { end = 1, steps = 40, initial = 0 }
+    regions.all = { conductivity = "k", capacity = 1, source = "Q * exp(-(x - 8 * t)^2 / 0.05)" }
+    """
+
+
+@pytest.mark.parametrize(("max_size", "bound"), [(12, 100), (400, 0.1)])
+def test_a_fields_expected_error_holds_at_every_time(max_size, bound):
+    mapped_mesh("part.msh", lambda u, v: (8 * u, v), (64, 1), order=1)
+    model, law = built("heat", LASER, "T.mean = 'all'", {"Q": 9, "k": 0.02})
+    reduced, x = reduced_of(model, law, max_size=max_size), law.sample(6, 1, "random")
+    expected = reduced.field_model.expected_error
+    for steps in (10, 25):
+        shorter = LASER.replace("1, steps = 40", f"{steps / 40}, steps = {steps}")
+        earlier, _ = built("heat", shorter, "T.mean = 'all'", {"Q": 9, "k": 0.02})
+        true = np.array([earlier.nodes.values(earlier.solve(point).state) for point in x])
+        error = 100 * np.linalg.norm(reduced.field(x, steps / 40) - true) / np.linalg.norm(true)
+        assert error < min(3 * expected, bound)
+
+
+@pytest.mark.parametrize(
+    ("region", "fields"),
+    [
+        ('conductivity = "k", source = "t < a"', ["temperature", "heat flux"]),
+        ('conductivity = "k + (t < a)", source = "x"', ["temperature"]),
+    ],
+)
+def test_what_cannot_be_recorded_costs_only_the_fields_that_need_it(region, fields):
+    mapped_mesh("part.msh", lambda u, v: (u, v), (3, 2), order=1)
+    problem = f"""
+        time = {{ end = 2, steps = 4, initial = 0 }}
+        regions.all = {{ capacity = 1, {region} }}
+        boundaries.u0.temperature = 0
+        """
+    model, law = built("heat", problem, "T.mean = 'all'", {"a": 1.2, "k": 1})
+    samples = gs.Samples(x := law.sample(20), *model.evaluate(x))
+    plain = gs.fit(samples, gs.ActiveSubspace(), inputs=law)
+    found, state = gs.with_field(plain, samples, model).fields(x[0]).fields, model.solve(x[0]).state
+    exact = {name: model.nodes.averaged(v) for name, v in model.nodes.derived(x[0], state).items()}
+    exact["temperature"] = model.nodes.values(state)
+    assert [*found] == fields
+    for name, values in found.items():
+        assert_allclose(values, exact[name], atol=0.01 * np.abs(exact[name]).max())
+
+
+def test_a_steady_coefficient_that_cannot_be_recorded_is_declined_by_name():
+    mapped_mesh("part.msh", lambda u, v: (u, v), (2, 2), order=1)
+    problem = 'regions.all = { conductivity = "1 + mod(a, 2)", source = 1 }'
+    model, law = built(
+        "heat", problem + "\nboundaries.u0.temperature = 0", "T.mean = 'all'", {"a": 3}
+    )
+    with pytest.raises(ValueError, match="mod of an input"):
+        reduced_of(model, law)
