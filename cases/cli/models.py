@@ -128,22 +128,27 @@ def _write_fields(
     model: Surrogate, predicted: Predictions, when: list[str], out: Path, sources: list[Path]
 ) -> dict[str, Any]:
     """Returns the keys for --json."""
-    from ..report.fields.predicted import field_paths, write_fields
+    from ..report.fields.predicted import field_paths, series_path, write_fields, write_series
     from ..store.receipts import writing_results
 
     field = model.field_model
     if [text.lower() for text in when] == ["all"]:
         times = [0.0] if field.times is None else field.times.tolist()
     else:
-        times = [number(text, f"--time {text}", "NUMBER, or all") for text in when] or [None]
+        times = [number(text, f"--time {text}", "NUMBER, or all") for text in when]
     for time in times:  # refuses before any file is written
         field.amounts(predicted.x[:1], time)
-    paths = field_paths(out, len(predicted.x) * len(times))
-    with writing_results(paths, "predict", sources):
-        for (point, time), path in zip(product(predicted.x, times), paths, strict=True):
-            write_fields(model, model.fields(point, time, extrapolate=True), path)
-            say(f"Wrote {path}" + ("" if time is None else f" (at the time {time:g})"))
-    return {"files": paths, "field_error": field.expected_error} | show_field_errors(field)
+    wanted = [*product(predicted.x, times or [None])]
+    paths = field_paths(out, len(wanted))
+    series = [series_path(paths)] if times else []
+    with writing_results([*paths, *series], "predict", sources):
+        for (point, moment), path in zip(wanted, paths, strict=True):
+            write_fields(model, model.fields(point, moment, extrapolate=True), path)
+            say(f"Wrote {path}" + ("" if moment is None else f" (at the time {moment:g})"))
+        for path in series:
+            write_series(paths, times)
+            say(f"Wrote {path}, which gives ParaView their times.")
+    return {"files": paths + series, "field_error": field.expected_error} | show_field_errors(field)
 
 
 def _name_extrapolated_rows(given: Table, rows: list[int]) -> None:

@@ -3,6 +3,7 @@
 import json
 import logging
 from pathlib import Path
+from xml.etree import ElementTree
 
 import meshio
 import numpy as np
@@ -144,6 +145,11 @@ def test_fields_in_time_and_their_moments_from_the_commands():
     write("one.csv", "z_1,z_2,start\n0,0,90\n")
     cli("predict", "case.toml", "one.csv", "--field", "--time", "all")
     first, last = (meshio.read(f"one-{i:04}.vtu") for i in (1, 5))
+    series = ElementTree.parse("one.pvd").findall(".//DataSet")
+    assert [(each.get("timestep"), each.get("file")) for each in series[::4]] == [
+        ("0.0", "one-0001.vtu"),
+        ("1.0", "one-0005.vtu"),
+    ]
     corner = np.flatnonzero(~first.points.any(axis=1))[0]
     assert_allclose(first.point_data["temperature"], 90, rtol=1e-4)
     assert_allclose(last.point_data["conductivity"], 1)

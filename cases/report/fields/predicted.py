@@ -1,13 +1,15 @@
 """A model's predictions of the whole solution: as files for ParaView, and beside the truth."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
 from gradfold.pde.toolkit import MeshData
 from gradfold.surrogate import Surrogate
+from gradfold.surrogate.storage import write_text
 from gradfold.surrogate.toolkit import Array, NodalFields
 
 from ..drawing import canvas, png, write_vtu
@@ -26,6 +28,23 @@ def field_paths(out: Path, count: int) -> list[Path]:
     stem = out.with_suffix("") if out.suffix else out / "field"
     numbers = [f"-{i + 1:04}" for i in range(count)] if count > 1 else [""]
     return [stem.with_name(f"{stem.name}{number}.vtu") for number in numbers]
+
+
+def series_path(paths: Sequence[Path]) -> Path:
+    """The file that gives these `field_paths` their times."""
+    stem = paths[0].stem if len(paths) == 1 else paths[0].stem.rpartition("-")[0]
+    return paths[0].with_name(f"{stem}.pvd")
+
+
+def write_series(paths: Sequence[Path], times: Sequence[float]) -> None:
+    """ParaView's collection of these files: all the times of one row, then those of the next."""
+    root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
+    collection = ElementTree.SubElement(root, "Collection")
+    for number, path in enumerate(paths):
+        row, moment = divmod(number, len(times))
+        place = {"timestep": str(times[moment]), "part": str(row), "file": path.name}
+        ElementTree.SubElement(collection, "DataSet", place)
+    write_text(series_path(paths), ElementTree.tostring(root, encoding="unicode"))
 
 
 def write_fields(model: Surrogate, found: NodalFields, path: Path) -> None:
