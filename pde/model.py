@@ -86,8 +86,7 @@ class AdjointModel:
         system = self._expansion if not self.problem.stepping else None
         if system is None or system.readout is None:
             return None
-        inputs = traced_inputs(self.general, self._order(columns))
-        return None if inputs.unrecorded else steady_terms(system, inputs)
+        return steady_terms(system, traced_inputs(self.general, self._order(columns)))
 
     def can_linearise(self) -> bool:
         """Whether `linear_equations` can be had `about` a state."""
@@ -206,7 +205,7 @@ class AdjointModel:
         return solution, np.vstack([solution.state, *(solution.adjoints if has_adjoints else ())])
 
     def replay(self, x: ArrayLike, watch: Watch) -> None:
-        """Shows `watch` a transient's first state and that after each stage, with no derivatives."""
+        """Shows `watch` a transient's first state and that after each stage."""
         (row,) = self._checked(x)
         march_through(self._whole, row, self._on_all_dofs(watch))
 

@@ -105,7 +105,7 @@ class _Tracer(NamedTuple):
             return self.at(self.duration, {}) * self.clock(shares[node.kind])
         operation = _table if node.kind == "table" else FUNCTIONS.get(node.kind)
         if operation is None:
-            raise Untraceable(f"{node.kind} of an input")
+            raise Untraceable(f"{node.kind} of a time that an input changes")
         return operation(*(self.at(operand, shares) for operand in node.operands))
 
 

@@ -17,6 +17,7 @@ from support import case_of, simulator_of
 from gradfold import surrogate as gs
 from gradfold.pde import AdjointModel, History, Problem, TimeStepping
 from gradfold.pde.expressions.numbers import OPERATIONS
+from gradfold.pde.fields import trajectory
 from gradfold.pde.fields.tracing import FUNCTIONS, Symbol, Trace
 from gradfold.surrogate.export import to_onnx
 from gradfold.surrogate.maps.formula import Formula
@@ -184,11 +185,13 @@ LASER = """
     """
 
 
-@pytest.mark.parametrize(("max_size", "bound"), [(12, 100), (400, 0.1)])
-def test_a_fields_expected_error_holds_at_every_time(max_size, bound):
+@pytest.mark.parametrize(("most_modes", "bound"), [(16, 100), (trajectory.MOST_MODES, 0.1)])
+def test_a_fields_expected_error_holds_at_every_time(most_modes, bound, monkeypatch):
+    """With few modes, as on a large mesh, only the last time is fitted well."""
+    monkeypatch.setattr(trajectory, "MOST_MODES", most_modes)
     mapped_mesh("part.msh", lambda u, v: (8 * u, v), (64, 1), order=1)
     model, law = built("heat", LASER, "T.mean = 'all'", {"Q": 9, "k": 0.02})
-    reduced, x = reduced_of(model, law, max_size=max_size), law.sample(6, 1, "random")
+    reduced, x = reduced_of(model, law), law.sample(6, 1, "random")
     expected = reduced.field_model.expected_error
     for steps in (10, 25):
         shorter = LASER.replace("1, steps = 40", f"{steps / 40}, steps = {steps}")
@@ -221,13 +224,3 @@ def test_what_cannot_be_recorded_costs_only_the_fields_that_need_it(region, fiel
     assert [*found] == fields
     for name, values in found.items():
         assert_allclose(values, exact[name], atol=0.01 * np.abs(exact[name]).max())
-
-
-def test_a_steady_coefficient_that_cannot_be_recorded_is_declined_by_name():
-    mapped_mesh("part.msh", lambda u, v: (u, v), (2, 2), order=1)
-    problem = 'regions.all = { conductivity = "1 + mod(a, 2)", source = 1 }'
-    model, law = built(
-        "heat", problem + "\nboundaries.u0.temperature = 0", "T.mean = 'all'", {"a": 3}
-    )
-    with pytest.raises(ValueError, match="mod of an input"):
-        reduced_of(model, law)

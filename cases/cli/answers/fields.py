@@ -28,9 +28,8 @@ def show_field_errors(field: FieldModel) -> dict[str, Any]:
     """Returns the keys for --json."""
     when = "" if field.times is None else ", at its worst time"
     for name, of_spread, _ in field.expected:
-        say(
-            f"The field {name} has an expected error of {percentage(of_spread)} of its spread{when}."
-        )
+        error = f"{percentage(of_spread)} of its spread{when}"
+        say(f"The field {name} has an expected error of {error}.")
     if not field.expected:
         say(f"The field has an expected error of {percentage(field.expected_error)} of its size.")
     keys = ("expected_of_spread", "expected_rl2")
