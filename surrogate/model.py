@@ -18,7 +18,7 @@ from .data.points import as_rows, index_of
 from .evaluation import evaluate
 from .fields.model import FieldModel, NodalFields
 from .fields.statistics import moments_over
-from .maps.base import Map, convert
+from .maps.base import Map
 from .maps.compose import Augment, averaged, chain
 from .maps.galerkin import ErrorBound
 from .storage import PathLike, Stored, read_model, write_tree
@@ -31,7 +31,7 @@ from .trust.wording import caveats, verdicts
 
 __all__ = ["Surrogate", "index_of", "load"]
 
-AFFORDABLE_PRODUCTS = 2e11  # a prediction takes about one for each number that a model holds
+AFFORDABLE_PRODUCTS = 2e11
 FEWEST_DRAWS = 128
 VARIANCE_DRAWS = 100  # of ξ, which give a standard deviation to about 7 %
 
@@ -92,9 +92,7 @@ class Surrogate(Stored, tag="Surrogate"):
 
     def affordable(self, count: int, predictions_each: int = 1) -> int:
         """So many draws; or for a large model, the power of two that takes some ten seconds."""
-        sizes: list[int] = []
-        convert(self.whole, lambda array, _: sizes.append(array.size))
-        most = AFFORDABLE_PRODUCTS / max(sum(sizes), 1) / predictions_each
+        most = AFFORDABLE_PRODUCTS / max(self.whole.products, 1) / predictions_each
         return min(count, max(FEWEST_DRAWS, 2 ** int(np.log2(most))))
 
     @cached_property

@@ -29,7 +29,7 @@ def findings(study: Study, model: Surrogate) -> list[dict[str, Any]]:
         model.output_names,
     )
     count = 2 ** int(np.log2(np.clip(SHAPLEY_PREDICTIONS / (1 + len(model.law)), 128, 8192)))
-    shapley = shapley_effects(model, model.affordable(count, 1 + len(model.law)))
+    shapley = shapley_effects(model, model.affordable(count, SHARE_OF_TIME * (1 + len(model.law))))
     scatter = propagate(model, labels.limits, count=model.affordable(DRAWS, SHARE_OF_TIME))
     path = study.folder / "mesh.npz"
     mesh = read_arrays(path) if path.exists() else {}

@@ -33,6 +33,17 @@ class Map(Stored):
         y, pullback = self.linearize(x)
         return y, pullback(unit_covectors(y))
 
+    @property
+    def products(self) -> int:
+        """Roughly what one point costs: by default, a multiplication for each number held."""
+        return sum(_products(getattr(self, each.name)) for each in fields(self))
+
+
+def _products(part: Any) -> int:
+    if isinstance(part, tuple):
+        return sum(map(_products, part))
+    return part.products if isinstance(part, Map) else getattr(part, "size", 0)
+
 
 def unit_covectors(y: Tensor) -> Tensor:
     """For each component of y, the covector whose pullback is that component's gradient."""

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from ..arrays import Tensor, functions_for
 from .base import Map, Pullback
 
+FROM_MEMORY = 20  # products that one costs if its matrix is a point's own, and so not in the cache
+
 
 class _Moment(NamedTuple):
     """The start, or a stage. Each array has a row for each point."""
@@ -53,6 +55,18 @@ class Marching(Map, tag="Marching"):
     initial: Tensor
     readout: Tensor = None
     offset: Tensor = None
+
+    @property
+    def products(self) -> int:
+        """What changes in time is computed anew at each stage."""
+        stages, size = len(self.halved), self.load.shape[-1]
+        tuning = self.matrices.size + 4 * size**3
+        loading = super().products - self.matrices.size
+        return int(
+            stages * FROM_MEMORY * 2 * size**2
+            + tuning * (stages if self.is_retuned else 1)
+            + loading * (1 if self.clocks is None else stages)
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         run = _March(self, x)

@@ -193,6 +193,7 @@ def test_a_fields_expected_error_holds_at_every_time(most_modes, bound, monkeypa
     model, law = built("heat", LASER, "T.mean = 'all'", {"Q": 9, "k": 0.02})
     reduced, x = reduced_of(model, law), law.sample(6, 1, "random")
     expected = reduced.field_model.expected_error
+    assert reduced.whole.products > 40 * len(reduced.field_model.modes) ** 2  # for each step
     for steps in (10, 25):
         shorter = LASER.replace("1, steps = 40", f"{steps / 40}, steps = {steps}")
         earlier, _ = built("heat", shorter, "T.mean = 'all'", {"Q": 9, "k": 0.02})
