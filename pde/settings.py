@@ -46,7 +46,7 @@ Touching = Literal["joined", "apart"]
 class Section(BaseModel):
     """A table of a case file. It cannot change, and an unknown key is an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Selection(Section):

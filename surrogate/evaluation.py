@@ -49,13 +49,12 @@ def evaluate(
     if len(x) < THREADS_FROM or device != "cpu":
         fill(starts)
         return result
-    from threadpoolctl import threadpool_info, threadpool_limits
+    from threadpoolctl import ThreadpoolController
 
+    libraries = ThreadpoolController()  # to find them takes milliseconds
+    limit = partial(libraries.limit, limits=1)
     # As many threads as BLAS may use, which is how users and schedulers state their limit.
-    workers = max((pool["num_threads"] for pool in threadpool_info()), default=os.cpu_count() or 1)
-    with (
-        threadpool_limits(1),
-        ThreadPoolExecutor(workers, initializer=threadpool_limits, initargs=(1,)) as pool,
-    ):
+    workers = max((each["num_threads"] for each in libraries.info()), default=os.cpu_count() or 1)
+    with limit(), ThreadPoolExecutor(workers, initializer=limit) as pool:
         list(pool.map(fill, (starts[i::workers] for i in range(workers))))
     return result

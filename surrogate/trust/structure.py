@@ -72,7 +72,9 @@ def clusters(x: Array) -> Indices:
         # In a random design, about this many rows would join another by chance.
         by_chance = len(z) * (reach / usual_gap) ** z.shape[1]
         joins = len(z) - 1 - labels.max()
-        if stand_apart and joins and pdtrc(joins - 1, by_chance) < SIGNIFICANT:
+        if not joins:  # nor will any at a shorter reach
+            break
+        if stand_apart and pdtrc(joins - 1, by_chance) < SIGNIFICANT:
             return _by_first_appearance(labels[point])
         reach, found_further = reach / LONGER, found
     return point
