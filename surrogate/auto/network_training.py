@@ -13,7 +13,7 @@ from ..maps.base import Map, batch_of
 from ..maps.compose import Chain, Linear, chain
 from ..maps.network import Network, SoftMaximum
 from ..methods.subspace import principal_directions
-from ..training.optimiser import Schedule, Training
+from ..training.optimiser import MOST_BATCH_ROWS, Schedule, Training
 from .candidate import TrainingData
 from .transforms.family import Coordinates
 
@@ -21,6 +21,7 @@ from .transforms.family import Coordinates
 FIRST_WIDTH, SECOND_WIDTH = 96, 48
 LEARNING_RATE = 0.04
 MANY_ROWS = 1500  # from here on the second layer is twice as wide, and the learning rate half
+BATCHES_AN_EPOCH, SMALLEST_BATCH, STEP_GROWTH = 8, 256, 0.3
 PARTS = 10  # of a sum whose logarithm is learned; more follow a sum of more terms, at more cost
 PENALTY_DIVISOR_FOR_VALUES = 10  # without gradients there is less misfit to set against penalties
 MISFIT_SMOOTHING, WEIGHT_SMOOTHING = 1e-10, 1e-5  # round off |·| at 0, where it has no derivative
@@ -106,7 +107,9 @@ class NetworkSetup:
         has_gradients = not np.isnan(data.jac).all()
         objective = partial(self._objective, len(front), len(data), has_gradients)
         rows = _training_rows(data, seen, projection.known_slopes)
-        schedule = Schedule(steps, LEARNING_RATE / 2 if has_many_rows else LEARNING_RATE)
+        schedule = (
+            _in_batches(steps, len(data)) if has_many_rows else Schedule(steps, LEARNING_RATE)
+        )
         start = chain(*front, networks, *head)
         result = Training(start, objective, rows, schedule, rng, training.context.device).run()
         return chain(projection.folded_into(result.steps[len(front)], len(seen)), *head)
@@ -138,6 +141,13 @@ class NetworkSetup:
         for_sparsity = settings.sparsity * absolute
         squared = sum((weights * weights).sum((1, 2)) for weights in network.weights)
         return for_sparsity + settings.decay / settings.gain**2 * squared
+
+
+def _in_batches(steps: int, count: int) -> Schedule:
+    """More steps on smaller batches reach the same error sooner."""
+    rows = int(np.clip(count / BATCHES_AN_EPOCH, SMALLEST_BATCH, MOST_BATCH_ROWS))
+    steps = int(steps * (MOST_BATCH_ROWS / rows) ** STEP_GROWTH)
+    return Schedule(steps, LEARNING_RATE / 2, batch_rows=rows, in_epochs=True)
 
 
 def _projection(jac: Array, rotated: bool) -> _Projection:
