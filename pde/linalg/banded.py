@@ -75,16 +75,8 @@ class Band:
 class _Banded:
     """A subclass factors, and gives `_substituted`."""
 
-    def __init__(self, band: Band, terms: Any, height: int, diagonal: int) -> None:
-        self._band, self._height = band, height
-        offsets = diagonal + band.rows - band.columns
-        (kept,) = np.nonzero(offsets >= 0)
-        slots = band.columns[kept] * height + offsets[kept]
-        shape = (band.size * height, band.entries)
-        self._assembly = sparse.csc_array((np.ones(len(kept)), (slots, kept)), shape=shape)
-        if terms is not None:
-            self._assembly = (self._assembly @ terms).tocsc()
-        self._terms = terms
+    def __init__(self, band: Band, terms: Any) -> None:
+        self._band, self._terms = band, terms
         places = sparse.csr_array(
             (np.arange(band.entries), (band.rows, band.columns)), (band.size, band.size)
         )
@@ -99,10 +91,6 @@ class _Banded:
         columns = np.take(rows, self._band.order, axis=1).T
         return np.take(self._substituted(columns, transpose).T, self._band.rank, axis=1)
 
-    def _assemble(self, weights: Array) -> Array:
-        storage: Array = self._assembly @ weights
-        return storage.reshape(-1, self._height).T
-
     def _keep_sparse(self, weights: Array) -> None:
         """For residuals, once the factor has overwritten the band."""
         self._sparse.data = (weights if self._terms is None else self._terms @ weights)[
@@ -114,11 +102,18 @@ class BandedCholesky(_Banded):
     """For symmetric positive definite matrices."""
 
     def __init__(self, band: Band, terms: Any) -> None:
-        super().__init__(band, terms, height=band.width + 1, diagonal=0)
+        super().__init__(band, terms)
+        (kept,) = np.nonzero(band.rows >= band.columns)
+        slots = band.columns[kept] * band.width + band.rows[kept]  # in LAPACK's storage
+        shape = (band.size * (band.width + 1), band.entries)
+        self._assembly = sparse.csc_array((np.ones(len(kept)), (slots, kept)), shape=shape)
+        if terms is not None:
+            self._assembly = (self._assembly @ terms).tocsc()
 
     def factor(self, weights: Array) -> None:
         """Factors the matrix that has these weights on its terms."""
-        self._matrix, hollow = self._assemble(weights), not self._band.full
+        self._matrix = (self._assembly @ weights).reshape(self._band.size, -1).T
+        hollow = not self._band.full
         if hollow:
             self._keep_sparse(weights)
         self._factor, info = lapack.dpbtrf(self._matrix, lower=1, overwrite_ab=hollow)
@@ -141,26 +136,37 @@ class BandedCholesky(_Banded):
 
 
 class BandedLU(_Banded):
-    """For any regular matrix, with partial pivoting."""
+    """For any regular matrix, with partial pivoting.
+
+    It is first scaled to a diagonal near 1. Otherwise pivots go by the equations' units, and a
+    temperature beside a stress in pascals loses half of its digits.
+    """
 
     def __init__(self, band: Band, terms: Any) -> None:
-        super().__init__(band, terms, height=3 * band.width + 1, diagonal=2 * band.width)
+        super().__init__(band, terms)
+        self._rows, self._columns = band.rows[self._places], band.columns[self._places]
+        self._slots = (3 * self._columns + 2) * band.width + self._rows  # in LAPACK's storage
 
     def factor(self, weights: Array) -> None:
         """Factors the matrix that has these weights on its terms."""
         band = self._band
         self._keep_sparse(weights)
+        # Powers of two, which round nothing.
+        self._scales = scales = np.ldexp(1.0, -(np.frexp(self._sparse.diagonal())[1] // 2))
+        storage = np.zeros(band.size * (3 * band.width + 1))
+        storage[self._slots] = self._sparse.data * scales[self._rows] * scales[self._columns]
         self._factor, self._pivots, info = lapack.dgbtrf(
-            self._assemble(weights), band.width, band.width, overwrite_ab=1
+            storage.reshape(band.size, -1).T, band.width, band.width, overwrite_ab=1
         )
         if info:
             raise SolveError("the matrix is singular")
 
     def _substituted(self, columns: Array, transpose: bool) -> Array:
-        width, how = self._band.width, {"trans": int(transpose)}
-        return np.asarray(
-            lapack.dgbtrs(self._factor, width, width, columns, self._pivots, **how)[0]
+        width, scaled = self._band.width, (self._scales * columns.T).T
+        found = lapack.dgbtrs(
+            self._factor, width, width, scaled, self._pivots, trans=int(transpose)
         )
+        return np.asarray(self._scales * found[0].T).T
 
     def solve(self, rhs: Array, transpose: bool) -> tuple[Array, float]:
         """The solution, and the squared norm of its residual."""

@@ -129,3 +129,14 @@ def test_what_has_no_meaning_is_refused(keys, message):
     problem = f"regions.all.conductivity = 1\nboundaries.u1.temperature = 0\n{keys}"
     with pytest.raises(ValueError, match=message):
         solved("heat", problem, "T.point = [0.5, 0.3]", a=1)
+
+
+def test_a_steel_bar_in_si_units_is_solved_whatever_the_scales_of_its_equations():
+    mapped_mesh("part.msh", lambda u, v, w: (u, v / 5, w / 5), (10, 2, 2), order=1)
+    problem = """
+        reference = 20
+        regions.all = { conductivity = "k", young = 2e11, poisson = 0.3, expansion = 1.2e-5 }
+        boundaries = { u0 = { temperature = 20, displacement = [0, 0, 0] }, u1.power = 100 }
+        """
+    y, jac = solved("thermoelastic", problem, "T.mean = 'u1'", k=45)
+    assert (y[0], jac[0, 0]) == approx((20 + 2500 / 45, -2500 / 45**2), rel=1e-10)
