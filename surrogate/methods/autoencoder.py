@@ -15,6 +15,7 @@ from ..training.losses import feature_space_loss, mean_square, with_probes
 from ..trust.doubts import CommitteeMember
 from .base import Features, Fit, Needs
 from .flows import FlowMethod
+from .neural import JacobianUse
 
 
 class Autoencoder(FlowMethod):
@@ -44,9 +45,9 @@ class Autoencoder(FlowMethod):
         return loss
 
     @property
-    def needs_jacobian(self) -> bool:
+    def jacobian_use(self) -> JacobianUse:
         """For u(x) = x, the gradients are the unit covectors."""
-        return self.loss == "feature-space"
+        return "probed" if self.loss == "feature-space" else "none"
 
     def gradients(self, data: Samples) -> Array:
         """None but those, which `losses` adds."""

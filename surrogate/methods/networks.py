@@ -10,7 +10,7 @@ from ..maps.base import Map
 from ..maps.compose import Linear, chain
 from ..maps.network import Activation, Network, Perturbed
 from ..training.losses import input_space_loss, level_set_misfit, mean_square, with_probes
-from .neural import Descent
+from .neural import Descent, JacobianUse
 
 
 class Additive(Descent):
@@ -57,9 +57,9 @@ class Drills(Descent):
     steps: PositiveInt = 500
 
     @property
-    def needs_jacobian(self) -> bool:
-        """For the lengths of its columns."""
-        return True
+    def jacobian_use(self) -> JacobianUse:
+        """The lengths of its columns."""
+        return "probed"
 
     def start(self, size: int, rng: np.random.Generator) -> tuple[Network, ...]:
         """A random model on `size` variables, for training to start from."""

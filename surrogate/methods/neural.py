@@ -1,7 +1,7 @@
 """Feature maps that are trained by gradient descent on a Poincaré loss."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
@@ -10,7 +10,7 @@ from ..arrays import Array, Tensor, functions_for
 from ..data.samples import Samples
 from ..maps.base import Map, batch_of, learned_arrays, member
 from ..settings import Context, Trained
-from ..training.losses import MOST_EXACT_INPUTS, PROBES
+from ..training.losses import probe_count
 from .base import Features, TwoStep, unit_gradients
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # From a batch of models, x and gradients, to each model's loss and the penalty to add to it.
 Losses = Callable[[Any, Tensor, Tensor], tuple[Tensor, Tensor]]
+
+type JacobianUse = Literal["none", "exact", "probed"]
 
 
 def squared_weights(model: Any) -> Tensor:
@@ -51,9 +53,9 @@ class Descent(TwoStep, Trained):
     weight_decay: NonNegativeFloat = 0.0
 
     @property
-    def needs_jacobian(self) -> bool:
-        """Whether the loss takes the model's whole Jacobian, by `with_probes`."""
-        return False
+    def jacobian_use(self) -> JacobianUse:
+        """Whether the loss takes the model's whole Jacobian, and if so whether `with_probes`."""
+        return "none"
 
     def augmentation(self, inputs: int) -> int:
         """How many artificial random inputs ξ the model takes after x."""
@@ -110,7 +112,7 @@ class Descent(TwoStep, Trained):
         count, inputs = x.shape[-2:]
         k = self.augmentation(inputs)
         size = inputs + k
-        probes = PROBES if self.needs_jacobian and size > MOST_EXACT_INPUTS else 0
+        probes = probe_count(size) if self.jacobian_use == "probed" else 0
 
         def objective(model: Any, x: Tensor, gradients: Tensor, *noise: Tensor) -> Tensor:
             xp = functions_for(x)
@@ -129,9 +131,8 @@ class Descent(TwoStep, Trained):
             return total
 
         rows = x, np.pad(gradients, [(0, 0)] * 3 + [(0, k)])
-        covectors = (
-            (probes or size) if self.needs_jacobian else max(len(gradients), self.n_features)
-        )
+        is_whole = self.jacobian_use != "none"
+        covectors = (probes or size) if is_whole else max(len(gradients), self.n_features)
         return self.training(
             models, objective, rows, context, k + probes * size, steps, size * covectors
         )

@@ -53,27 +53,36 @@ def feature_space_loss(
     return mean_square(rest), divergence
 
 
+def with_units(x: Tensor, gradients: Tensor) -> Tensor:
+    """The gradients, followed by the unit covectors."""
+    return functions_for(x).join([gradients, unit_covectors(x)], 0)
+
+
+def probe_count(inputs: int) -> int:
+    """How many random covectors stand for the unit ones; 0 if there are few of those."""
+    return PROBES if inputs > MOST_EXACT_INPUTS else 0
+
+
 def with_probes(x: Tensor, gradients: Tensor) -> tuple[Tensor, int]:
     """The gradients, then covectors whose squares sum to the identity; and the gradients' count.
 
-    Those are the unit covectors. For many inputs they are a few random ones, which training has
-    already appended.
+    Training appends any random ones to the gradients, anew at each step.
     """
-    if x.shape[-1] > MOST_EXACT_INPUTS:
-        return gradients, len(gradients) - PROBES
-    return functions_for(x).join([gradients, unit_covectors(x)], 0), len(gradients)
+    if probes := probe_count(x.shape[-1]):
+        return gradients, len(gradients) - probes
+    return with_units(x, gradients), len(gradients)
 
 
 def level_set_misfit(moved: Tensor, outputs: int, features: int) -> Tensor:
-    """Equation 21, from Jᵀ times each of `with_probes`: Jᵢ·∇u, and what gives ‖Jᵢ‖."""
+    """Equation 21, from Jᵀ times each gradient, and then each unit covector or probe."""
     along, columns = moved[:outputs, ..., features:], moved[outputs:, ..., features:]
     return mean_square(along / functions_for(moved).sqrt((columns * columns).sum(0)))
 
 
 def level_set_loss(flow: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Equation 21; its penalty E(det J − 1)²; and the columns' skew, E log(∏‖Jᵢ‖ / det J)."""
-    xp, (covectors, outputs) = functions_for(x), with_probes(x, gradients)
-    _, log_det, moved = flow.transport(x, covectors)
+    xp, outputs = functions_for(x), len(gradients)
+    _, log_det, moved = flow.transport(x, with_units(x, gradients))
     volume_change, columns = ((xp.exp(-log_det) - 1.0) ** 2).mean(-1), moved[outputs:]
     skew = (0.5 * xp.log((columns * columns).sum(0)).sum(-1) + log_det).mean(-1)
     return level_set_misfit(moved, outputs, flow.features), volume_change, skew

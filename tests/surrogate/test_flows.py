@@ -268,7 +268,7 @@ def test_an_autoencoder_refuses_the_input_space_loss():
 
 def test_random_probes_stand_in_for_the_jacobian_of_many_inputs():
     law, slope = gs.Uniform(-1, 1, dim=70), np.random.default_rng(0).normal(size=70) / 8
-    x, new = law.sample(40), law.sample(200, 1)
+    x, new = law.sample(150), law.sample(200, 1)
     samples = gs.Samples(x, np.tanh(x @ slope), slope / np.cosh(x @ slope)[:, None] ** 2)
-    model = gs.fit(samples, gs.LevelSet(steps=80, starts=1), inputs=law)
+    model = gs.fit(samples, gs.Drills(steps=200, starts=1), inputs=law)
     assert abs(np.corrcoef(model.features(new)[:, 0], new @ slope)[0, 1]) > 0.95

@@ -7,6 +7,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from ...arrays import Tensor
 from ...maps.flow import Flow
 from ...training.losses import level_set_loss
+from ..neural import JacobianUse
 from .shape import FlowMethod
 
 
@@ -25,9 +26,9 @@ class LevelSet(FlowMethod):
     steps: PositiveInt = 500
 
     @property
-    def needs_jacobian(self) -> bool:
-        """For the lengths of its columns."""
-        return True
+    def jacobian_use(self) -> JacobianUse:
+        """The lengths of its columns. Probes would raise the error by half."""
+        return "exact"
 
     def losses(self, model: Flow, x: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
         """The loss of each model of a batch, and the weighted penalty to add to it."""
