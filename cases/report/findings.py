@@ -16,7 +16,7 @@ from . import figures
 MOST_OUTPUTS = 6
 MOST_CELLS = 500_000
 MOST_DOTS = 2000
-DRAWS, SHAPLEY_PREDICTIONS = 2**14, 50_000
+DRAWS, SHAPLEY_PREDICTIONS = 2**14, 100_000
 SHARE_OF_TIME = 4  # a large model's draws get one part in so many of the usual time
 MOST_DRIVERS, DRIVING = 3, 0.05  # inputs that a sentence names, and their least share
 
