@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array
+from .arrays import Array, rms
+
+ROUNDING = 1e-12  # of an output's size, after a solve
 
 
 class Errors(NamedTuple):
@@ -22,6 +24,11 @@ def percent(error: Array, scale: Array) -> Array:
     return np.asarray(100 * error / np.where(error == 0, 1.0, np.maximum(scale, 1e-300)))
 
 
+def percent_of_spread(error: Array, spread: Array, size: Array) -> Array:
+    """0 for a constant that is predicted to rounding, where both are no more than that."""
+    return percent(np.where(np.maximum(error, spread) <= ROUNDING * size, 0.0, error), spread)
+
+
 def errors(true: ArrayLike, predicted: ArrayLike) -> Errors:
     """Each output's mean squared error, and three relative errors in per cent.
 
@@ -36,8 +43,8 @@ def errors(true: ArrayLike, predicted: ArrayLike) -> Errors:
     mse = np.mean(miss**2, axis=0)
     return Errors(
         mse,
-        percent(np.sqrt(mse), np.ptp(y, axis=0)),
-        percent(np.sqrt(mse), np.sqrt(np.mean(y**2, axis=0))),
+        percent_of_spread(np.sqrt(mse), np.ptp(y, axis=0), rms(y, 0)),
+        percent(np.sqrt(mse), rms(y, 0)),
         percent(np.mean(np.abs(miss), axis=0), np.mean(np.abs(y), axis=0)),
     )
 
@@ -50,7 +57,8 @@ def error_of_spread(true: ArrayLike, predicted: ArrayLike) -> Array:
     >>> error_of_spread([273.0, 275.0], [274.0, 274.0])
     array([100.])
     """
-    return percent(np.sqrt(errors(true, predicted).mse), _columns(true).std(axis=0))
+    y, error = _columns(true), np.sqrt(errors(true, predicted).mse)
+    return percent_of_spread(error, y.std(axis=0), rms(y, 0))
 
 
 def _columns(values: ArrayLike) -> Array:

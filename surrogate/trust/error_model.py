@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..metrics import percent
+from ..metrics import percent_of_spread
 from ..storage import Stored
 from .distances import nearest_distance
 from .doubts import Committee, Coverage, HardRows
@@ -70,7 +70,8 @@ class ErrorModel(Stored, tag="Calibration"):
     @property
     def of_spread(self) -> Array:
         """The expected error over the output's standard deviation, in per cent."""
-        return percent(self.rmse, self.spread)
+        size = 100 * self.rmse / np.maximum(self.rl2, 1e-300)
+        return percent_of_spread(self.rmse, self.spread, size)
 
     def widened(self, rmse: Array) -> ErrorModel:
         """With errors from some other source on top, so that they come to `rmse` in all."""
