@@ -93,6 +93,8 @@ class Problem:
     derived: Mapping[str, ufl.core.expr.Expr] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        from ufl.algorithms import extract_coefficients
+
         if (count := len(self.residual.arguments())) != 1:
             raise ValueError(
                 f"the residual has {count} arguments, expected a test function alone. "
@@ -104,6 +106,12 @@ class Problem:
             raise ValueError(NO_INPUT)
         if not self.outputs:
             raise ValueError("a problem needs at least one output.")
+        for name, expression in self.derived.items():
+            if self.stepping and self.stepping.previous in extract_coefficients(expression):
+                raise ValueError(
+                    f"the derived field {name!r} uses the state of the step before, which is not "
+                    "kept. Write it with the state alone, or make it an output."
+                )
 
     @property
     def states(self) -> list[fem.Function]:

@@ -187,7 +187,7 @@ class Surrogate(Stored, tag="Surrogate"):
         """At one point: the nodes' places, and by name the solution and what follows from it."""
         if len(x := self.checked(point, extrapolate)) != 1:
             raise ValueError(f"got {len(x)} points, expected one.")
-        return self.field_model.named(x[0], self.field_model(x, time)[0], time)
+        return next(self.field_model.all_fields(x, time))
 
     def field_moments(
         self, x: ArrayLike, time: float | None = None, *, extrapolate: bool = False

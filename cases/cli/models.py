@@ -137,7 +137,11 @@ def _write_fields(
     else:
         times = [number(text, f"--time {text}", "NUMBER, or all") for text in when]
     for time in times:  # refuses before any file is written
-        field.amounts(predicted.x[:1], time)
+        if len(field.steps_around(time)) > 1:
+            warn(
+                f"The time {time:g} lies between two steps. Its fields are a straight line between "
+                "theirs, and the expected errors do not cover that."
+            )
     wanted = [*product(predicted.x, times or [None])]
     paths = field_paths(out, len(wanted))
     series = [series_path(paths)] if times else []

@@ -112,7 +112,7 @@ class Nodes:
         """The derived fields, in each cell at its own nodes: (cells, nodes, components)."""
         general, cells = self._general, np.arange(len(self.cells), dtype=np.int32)
         with self._at(x):
-            general.load(state, state)
+            general.load(state, state, general.stages[-1].start)
             return {
                 name: compile_expression(formula, self.reference_nodes, self._mesh.comm)
                 .eval(self._mesh, cells)

@@ -33,6 +33,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "or_condition": lambda a, b: a + b - a * b,
     "not_condition": lambda a: 1 - a,
 }
+TABLE_ROUNDING = 1e-13
 GEOMETRY = (classes.SpatialCoordinate, classes.Jacobian)
 
 
@@ -92,6 +93,8 @@ class Stencil(NamedTuple):
         element, _, derivatives, component = get_modified_terminal_element(terminal)
         scalar, offset, stride = element.get_component_element(component)
         table = scalar.tabulate(sum(derivatives), points)[basix.index(*derivatives)]
+        # At a node, rounding would put a coordinate under 0, and its root would be NaN.
+        table = np.where(np.abs(table - table.round()) < TABLE_ROUNDING, table.round(), table)
         if isinstance(terminal.terminal, GEOMETRY):
             listed, block = mesh.geometry.dofmaps[0], mesh.geometry.dim
         else:

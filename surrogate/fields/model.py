@@ -1,6 +1,6 @@
 """Predicts a whole solution, as a sum of fixed modes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from ..storage import Stored
 from .derived import DerivedFields
 
 POSITION = ""  # the name of the derived field that gives the nodes' places on a moving mesh
+POINTS_A_BLOCK = 16
 SAME_TIME = 1e-9  # of the last
 
 
@@ -110,8 +111,33 @@ class FieldModel(Stored, tag="FieldModel"):
         """`parts`, also for a file that lacks them."""
         return self.parts or [(self.name, self.mean.shape[1])]
 
+    def solutions(self, x: Array, time: float | None = None) -> Iterator[Array]:
+        """That at each point, with only a few in memory at once."""
+        amounts = self.amounts(x, time)
+        for start in range(0, len(x), POINTS_A_BLOCK):
+            yield from self.from_amounts(amounts[start : start + POINTS_A_BLOCK])
+
+    def steps_around(self, time: float | None) -> dict[float | None, float]:
+        """The times of the one or two steps that make up a field at this one, with their shares."""
+        weights = self._weights_of(time)
+        if time is None or self.times is None or weights.max() > 1 - SAME_TIME * len(weights):
+            return {time: 1.0}
+        return {float(self.times[i]): float(weights[i]) for i in np.flatnonzero(weights)}
+
+    def all_fields(self, x: Array, time: float | None = None) -> Iterator[NodalFields]:
+        """Of each point. Between two steps, each field follows its own straight line."""
+        shares = self.steps_around(time)
+        by_step = (self.solutions(x, step) for step in shares)
+        for point, *solutions in zip(x, *by_step, strict=True):
+            ends = [self.named(point, *pair) for pair in zip(solutions, shares, strict=True)]
+            fields = {
+                name: np.average([end.fields[name] for end in ends], 0, [*shares.values()])
+                for name in ends[0].fields
+            }
+            yield NodalFields(ends[0].points, fields)
+
     def named(self, x: Array, values: Array, time: float | None = None) -> NodalFields:
-        """The parts of one point's solution, and the fields that follow from it."""
+        """The parts of one point's solution at a step, and the fields that follow from it."""
         fields, points = by_part(values, self.state_parts), self.points
         if self.derived:
             moment = -1 if time is None else int(self._weights_of(time).argmax())

@@ -12,7 +12,6 @@ from ..metrics import percent
 from .model import FieldModel, NodalFields
 
 CONSTANT = 1e-9  # of a field's size: one that varies by less is the same in every solve
-POINTS_A_BLOCK = 16
 
 
 class _Moments:
@@ -41,12 +40,6 @@ class FieldErrors(NamedTuple):
     rl2: float  # the field itself
 
 
-def _solutions(field: FieldModel, x: Array, time: float | None = None) -> Iterable[Array]:
-    amounts = field.amounts(x, time)
-    for start in range(0, len(x), POINTS_A_BLOCK):
-        yield from field.from_amounts(amounts[start : start + POINTS_A_BLOCK])
-
-
 def field_errors(
     field: FieldModel,
     x: Array,
@@ -57,7 +50,7 @@ def field_errors(
     """By name, from the `true` solutions at the nodes. A random coefficient has none."""
     moments: dict[str, _Moments] = defaultdict(_Moments)
     squared: dict[str, float] = defaultdict(float)
-    for point, *pair in zip(x, true, predicted or _solutions(field, x, time), strict=True):
+    for point, *pair in zip(x, true, predicted or field.solutions(x, time), strict=True):
         exact, ours = (field.named(point, values, time).fields for values in pair)
         for name, values in exact.items():
             moments[name].add(values)
@@ -100,8 +93,7 @@ def moments_over(
 ) -> tuple[NodalFields, NodalFields]:
     """The mean and the standard deviation over the points x, at each node of the material."""
     places, moments = _Moments(), defaultdict[str, _Moments](_Moments)
-    for point, values in zip(x, _solutions(field, x, time), strict=True):
-        named = field.named(point, values, time)
+    for named in field.all_fields(x, time):
         places.add(named.points)
         for name, each in named.fields.items():
             moments[name].add(each)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import splu
 
 from ..arrays import Array, Indices
 from .full_model import LinearProblem
@@ -36,7 +37,8 @@ class _PartModes:
         spread, size = (np.sqrt(np.bincount(families, each)[families]) for each in (left, whole))
         shares = np.where(families > 0, 1 / np.sqrt(max(len(names) - 1, 1)), 1.0)
         self._factors[rows] = np.where(spread > FINEST**2 * size, shares / (spread + 1e-300), 0.0)
-        self.sizes, self._mixtures = principal(self._blocks, inner)
+        self.is_multiplier = not inner.count_nonzero()  # such as an incompressible flow's pressure
+        self.sizes, self._mixtures = principal(self._blocks, None if self.is_multiplier else inner)
 
     def _blocks(self, is_whole: bool = False) -> Iterator[Array]:
         for batch in self._spool.batches(self._rows):
@@ -58,7 +60,11 @@ def _independent(vectors: Array) -> Array:
 
 
 class Subspace:
-    """Each part of a mixed state has vectors of its own, as its equations have their own units."""
+    """Each part of a mixed state has vectors of its own, as its equations have their own units.
+
+    The solutions all meet a multiplier's constraint, so their modes leave it undetermined. Each of
+    its vectors therefore comes with its supremizer: the other parts' response to it.
+    """
 
     def __init__(
         self, problem: LinearProblem, snapshots: Snapshots, solves: Indices, operator: Any
@@ -72,7 +78,10 @@ class Subspace:
 
     def size(self, tolerance: float) -> int:
         """How many vectors leave no more than this share of how the solutions vary."""
-        return sum(len(part.anchors) + needed(part.sizes, tolerance) for part in self._parts)
+        return sum(
+            (1 + part.is_multiplier) * (len(part.anchors) + needed(part.sizes, tolerance))
+            for part in self._parts
+        )
 
     def basis(self, size: int) -> Array:
         """(dofs, size). The first `size(tolerance)` columns serve for each larger tolerance."""
@@ -81,15 +90,24 @@ class Subspace:
             for part in self._parts
         ]
         owners = np.repeat(np.arange(len(gains)), [*map(len, gains)])
-        owners = owners[np.argsort(-np.concatenate(gains), kind="stable")][:size]
-        basis = np.zeros((self._operator.shape[0], len(owners)))
+        owners = owners[np.argsort(-np.concatenate(gains), kind="stable")]
+        is_multiplier = np.array([part.is_multiplier for part in self._parts])
+        widths = 1 + is_multiplier[owners]
+        places = np.cumsum(widths) - 1  # of each vector, which its supremizer precedes
+        owners, places = owners[places < size], places[places < size]
+        basis = np.zeros((self._operator.shape[0], places[-1] + 1))
         for i, part in enumerate(self._parts):
-            (columns,) = np.nonzero(owners == i)
+            columns = places[owners == i]
             anchors = part.anchors[: len(columns)]
             for column, vector in zip(
                 columns, [*anchors, *part.modes(len(columns) - len(anchors))], strict=True
             ):
                 basis[part.dofs, column] = vector
+        if len(paired := places[is_multiplier[owners]]):
+            others = np.concatenate([part.dofs for part in self._parts if not part.is_multiplier])
+            rows = self._operator[others]
+            responses = splu(rows[:, others].tocsc()).solve(rows @ basis[:, paired])
+            basis[others[:, None], paired - 1] = responses
         # With a unit diagonal, the small system is well scaled whatever the parts' units.
         diagonal = np.abs(np.einsum("ij,ij->j", basis, self._operator @ basis))
         basis /= np.sqrt(np.where(diagonal > 0, diagonal, np.einsum("ij,ij->j", basis, basis)))

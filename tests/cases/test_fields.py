@@ -155,6 +155,8 @@ def test_fields_in_time_and_their_moments_from_the_commands():
     assert_allclose(last.point_data["conductivity"], 1)
     exact = simulator_of(COOLING).evaluate(np.array([0, 0, 90.0]))[0]
     assert last.point_data["temperature"][corner] == pytest.approx(exact[-1], rel=1e-3)
+    between = cli("predict", "case.toml", "one.csv", "--field", "--time", 0.3, "--out", "b.vtu")
+    assert "0.3 lies between two steps" in between
     assert "from 0 to 1" in cli(
         "predict", "case.toml", "one.csv", "--field", "--time", 2, fails=True
     )

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import ufl
+from basix.ufl import element, mixed_element
 from c_code import assert_c_agrees
 from dolfinx import fem, mesh
 from hypothesis import assume, given
@@ -225,3 +226,68 @@ def test_what_cannot_be_recorded_costs_only_the_fields_that_need_it(region, fiel
     assert [*found] == fields
     for name, values in found.items():
         assert_allclose(values, exact[name], atol=0.01 * np.abs(exact[name]).max())
+
+
+def rising(derived):
+    """u = a t."""
+    line = mesh.create_unit_interval(MPI.COMM_SELF, 3)
+    space = fem.functionspace(line, ("Lagrange", 1))
+    u, before, v = fem.Function(space), fem.Function(space), ufl.TestFunction(space)
+    a, t, start = (fem.Constant(line, 0.0) for _ in range(3))
+    residual = (((u - before) / 0.25 - a) * v + t * u.dx(0) * v.dx(0)) * ufl.dx
+    stepping, fields = TimeStepping(before, 4, start, t, 0.25), {"f": derived(u, before, t)}
+    return Problem(residual, u, {"a": a}, {"y": u * ufl.dx}, stepping=stepping, derived=fields)
+
+
+def test_a_derived_field_follows_the_clock_and_a_straight_line_between_steps():
+    model = AdjointModel(rising(lambda u, _, t: t * u))
+    assert_allclose(model.nodes.derived(np.array([2.0]), model.solve([2.0]).state)["f"], 2)
+    reduced = reduced_of(model, gs.Uniform(1, 3), 6)
+    between = 0.8 * 2 * 0.25**2 + 0.2 * 2 * 0.5**2
+    assert_allclose(reduced.fields([2.0], 0.3).fields["f"], between)
+    assert_allclose(reduced.field_moments([[1.5], [2.5]], 0.3)[0].fields["f"], between)
+
+
+def test_a_derived_field_cannot_use_the_step_before():
+    with pytest.raises(ValueError, match="'f' uses the state of the step before"):
+        rising(lambda u, before, _: u - before)
+
+
+def test_a_saddle_points_pressure_is_determined():
+    square = mesh.create_unit_square(MPI.COMM_SELF, 8, 8)
+    elements = [element("P", "triangle", 2, shape=(2,)), element("P", "triangle", 1)]
+    space = fem.functionspace(square, mixed_element(elements))
+    state, (v, q), x = fem.Function(space), ufl.TestFunctions(space), ufl.SpatialCoordinate(square)
+    (u, p), a, b = ufl.split(state), fem.Constant(square, 1.0), fem.Constant(square, 1.0)
+    viscous = ufl.exp(a * x[0]) * ufl.inner(ufl.grad(u), ufl.grad(v)) + b * ufl.dot(u, v)
+    residual = (viscous - p * ufl.div(v) - q * ufl.div(u) - x[1] * v[0]) * ufl.dx
+    velocities = space.sub(0).collapse()[0]
+    walls = fem.locate_dofs_geometrical((space.sub(0), velocities), lambda x: x[1] % 1 == 0)
+    held = [fem.dirichletbc(fem.Function(velocities), walls, space.sub(0))]
+    model = AdjointModel(Problem(residual, state, {"a": a, "b": b}, {"y": u[0] * ufl.dx}, held))
+    found = reduced_of(model, gs.Uniform(1, 2, dim=2), 20).field([1.3, 1.7])[0]
+    true = model.nodes.values(model.solve([1.3, 1.7]).state)
+    assert (np.abs(found - true).max(axis=0) < 1e-3 * np.abs(true).max(axis=0)).all()
+
+
+def test_a_power_of_a_coordinate_is_finite_where_that_is_zero():
+    square = mesh.create_unit_square(MPI.COMM_SELF, 14, 14)
+    space = fem.functionspace(square, ("Lagrange", 1))
+    u, v, a = fem.Function(space), ufl.TestFunction(space), fem.Constant(square, 1.0)
+    k = 1 + ufl.SpatialCoordinate(square)[1] ** a
+    residual = (k * u - 1) * v * ufl.dx
+    model = AdjointModel(Problem(residual, u, {"a": a}, {"y": u * ufl.dx}, derived={"k": k}))
+    points, fields = reduced_of(model, gs.Uniform(1, 2), 8).fields([1.5])
+    assert_allclose(fields["k"][:, 0], 1 + np.abs(points[:, 1]) ** 1.5)
+
+
+def test_an_output_that_varies_only_by_rounding_is_not_called_useless():
+    mapped_mesh("part.msh", lambda u, v: (u, v), (5, 3), order=1)
+    problem = """
+        regions.all = { conductivity = "exp(k * x)", source = 1 }
+        boundaries.u0.temperature = 20.1
+        """
+    model, law = built("heat", problem, "T.mean = 'all'\nheld.mean = 'u0'", {"k": 1})
+    reduced, x = reduced_of(model, law), law.sample(9, 1)
+    assert reduced.expected_error_of_spread[1] < 1e-6 and "Do not use" not in reduced.verdict[1]
+    assert gs.error_of_spread(model.evaluate(x)[0], reduced.predict(x))[1] < 1e-6

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from ...console import say
+from ...console import say, warn
 from ...narration import percentage
 
 if TYPE_CHECKING:
@@ -26,10 +26,16 @@ FieldFile = Annotated[
 
 def show_field_errors(field: FieldModel) -> dict[str, Any]:
     """Returns the keys for --json."""
-    when = "" if field.times is None else ", at its worst time"
+    from gradfold.surrogate.toolkit import USELESS
+
+    when = "" if field.times is None else ", at its worst step"
     for name, of_spread, _ in field.expected:
         error = f"{percentage(of_spread)} of its spread{when}"
-        say(f"The field {name} has an expected error of {error}.")
+        sentence = f"The field {name} has an expected error of {error}."
+        if of_spread <= USELESS:
+            say(sentence)
+        else:
+            warn(f"{sentence} Do not use it.")
     if not field.expected:
         say(f"The field has an expected error of {percentage(field.expected_error)} of its size.")
     keys = ("expected_of_spread", "expected_rl2")
