@@ -112,7 +112,9 @@ class HeatForms:
                 for inside, k in by_region
             )
             fields["conductivity"] = sum(means)
-        return fields
+        # Crank–Nicolson takes a conductivity at the step's middle, and these are at its end.
+        to_end = {self.stepping.previous: self._main.state} if self.stepping else {}
+        return {name: ufl.replace(field, to_end) for name, field in fields.items()}
 
     def _stepping(self, time: Time, before: Any) -> TimeStepping:
         domain, main, kind, steps = self.domain, self._main, TimeStepping, time.steps
