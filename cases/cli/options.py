@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 CaseName = Annotated[
     str, Argument(metavar="CASE", help="A TOML case file, or a bundled case's name.")
 ]
+FAR_HEAVIER = 10  # times the products that one prediction takes
+ENOUGH_FOR_A_SEARCH = 0.1  # per cent of the spread
+
 ModelName = Annotated[
     str,
     Argument(metavar="MODEL", help="A model file; or a run folder or a case, for its best model."),
@@ -71,10 +74,16 @@ def why_stale(folder: RunFolder, name: str) -> str | None:
     )
 
 
-def find_model(name: str, with_field: bool = False) -> tuple[Surrogate, RunFolder | None]:
-    """The model; and its run folder, if it is in one. A folder can lend it its best field."""
+def find_model(
+    name: str, with_field: bool = False, for_search: bool = False
+) -> tuple[Surrogate, RunFolder | None]:
+    """The model; and its run folder, if it is in one. A folder can lend it its best field.
+
+    A search makes millions of predictions, so it takes a light model if that is accurate enough.
+    """
     from gradfold.surrogate import FieldModel, load
 
+    from ..console import say
     from ..spec.loading import locate, read_case
     from ..store.folder import RunFolder
     from ..store.metrics import Metrics
@@ -90,6 +99,15 @@ def find_model(name: str, with_field: bool = False) -> tuple[Surrogate, RunFolde
     if staleness := why_stale(folder, name):
         raise ValueError(staleness)
     model = load(folder.model(best))
+    if for_search and (learned := metrics.best_learned) != best:
+        light = load(folder.model(learned))
+        is_far_lighter = FAR_HEAVIER * light.whole.products < model.whole.products
+        if is_far_lighter and light.expected_error_of_spread.max() < ENOUGH_FOR_A_SEARCH:
+            say(
+                f"Using {learned}, which is far quicker than {best} and expects an error under "
+                f"{ENOUGH_FOR_A_SEARCH:g} % of the spread. Or give {folder.model(best)}."
+            )
+            model, best = light, learned
     if with_field and (other := metrics.best_field) and other != best:
         field = load(folder.model(other)).extra(FieldModel)
         model = replace(model, extras=(*filter(None, [field]), *model.extras))

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from support import box_mesh, cli, simulator_of, write
 
 from gradfold import cases
+from gradfold.cases.cli import options
 from gradfold.pde import thermal_block
 from gradfold.surrogate import (
     ActiveSubspace,
@@ -167,3 +168,18 @@ def test_stored_states_give_what_fresh_solves_give(monkeypatch):
     monkeypatch.setattr(type(simulator.model), "solve", None)
     stored = cases.train("case.toml").model()
     assert_allclose(stored.field(x), fresh.field(x[:, columns], extrapolate=True), atol=0.01)
+
+
+@pytest.mark.parametrize(("enough", "method"), [(100, "active-subspace"), (0, "reduced-basis")])
+def test_a_search_takes_a_light_model_only_if_it_is_accurate_enough(enough, method, monkeypatch):
+    text = """
+        problem = { kind = "thermal-block", blocks = [2, 1], cells_per_block = 2 }
+        inputs.k = { law = "uniform", low = 1, high = 2, size = 2 }
+        samples = { train = 20, test = 0 }
+        surrogates = { a.method = "active-subspace", b.method = "reduced-basis" }
+    """
+    cases.run(write("case.toml", text))
+    monkeypatch.setattr(options, "FAR_HEAVIER", 0)
+    monkeypatch.setattr(options, "ENOUGH_FOR_A_SEARCH", enough)
+    assert options.find_model("case.toml")[0].method == "reduced-basis"
+    assert options.find_model("case.toml", for_search=True)[0].method == method

@@ -59,7 +59,7 @@ def calibrate(
     from ...store.sources import sources_of
 
     with answering(as_json) as answer, ExitStack() as stack:
-        surrogate, folder = find_model(model, with_field=field is not None)
+        surrogate, folder = find_model(model, with_field=field is not None, for_search=True)
         write_fields = stack.enter_context(field_moments(field, "calibrate", surrogate, folder))
         conditions = Conditions.of(surrogate, limits_in(where))
         if conditions.on_outputs:

@@ -55,7 +55,7 @@ def optimise(
         raise ValueError("expected one of --minimise OUTPUT and --maximise OUTPUT.")
     roles = _roles(design or [], uncertain or [])
     with answering(as_json) as answer:
-        surrogate, folder = find_model(model)
+        surrogate, folder = find_model(model, for_search=True)
         conditions = Conditions.of(surrogate, limits_in(where)).with_own_limits(surrogate)
 
         def search(fitted: Surrogate) -> Optimum:
