@@ -75,7 +75,11 @@ def optimise(
         if (solve := solves.solver(surrogate)) is None:
             found = search(surrogate)
         else:
-            with solves.adding("optimise") if solves.can_add else nullcontext() as add:
+            with (
+                solves.adding("optimise", for_search=True)
+                if solves.can_add
+                else nullcontext() as add
+            ):
                 surrogate, found, check = confirm(surrogate, search, solve, add)
         answer |= _show_design(surrogate, found) | _show_outputs(surrogate, found, check)
         _show_limits(found, reliability)
