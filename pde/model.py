@@ -57,15 +57,25 @@ class AdjointModel:
     def _expansion(self) -> AffineSystem | None:
         return expand(self.general)
 
+    @cached_property
+    def _steady_expansion(self) -> AffineSystem | None:
+        """If a reduced basis is to be built from it: a saddle point needs a basis for each part."""
+        system = None if self.problem.stepping else self._expansion
+        if system is None or system.readout is None:
+            return None
+        return None if system.is_saddle_point and not self.why_not_projectable() else system
+
     def why_not_reducible(self) -> str | None:
         """Why a reduced basis cannot predict this problem's outputs, or None if it can."""
+        if self._steady_expansion:
+            return None
         if reason := self.why_not_projectable():
             return reason
         is_linear = all(gauge.linear for gauge in self.general.gauges)
         return None if is_linear else "an output is not linear in the state"
 
     def why_not_projectable(self) -> str | None:
-        """Why a reduced basis cannot even predict the solution, or None if it can."""
+        """Why the problem has no `linear_equations`, or None if it has."""
         if self.general.comm.size > 1:
             return "each solve is spread over several ranks"
         if not self.general.linear:
@@ -83,8 +93,7 @@ class AdjointModel:
 
         Here and below, `columns` has the place of each of this model's inputs among the caller's.
         """
-        system = self._expansion if not self.problem.stepping else None
-        if system is None or system.readout is None:
+        if (system := self._steady_expansion) is None:
             return None
         return steady_terms(system, traced_inputs(self.general, self._order(columns)))
 

@@ -40,10 +40,10 @@ class Keeping(NamedTuple):
         obstacle = model.why_not_reducible()
         modes = min(stepping.steps + 1, most_modes_in_time(model.unknowns)) if stepping else 0
         kind, vectors = journal.WITH_MODES, 1 + modes
-        if model.why_not_projectable():
-            kind, vectors = journal.WITH_STATE, 1
-        elif not (obstacle or stepping):
+        if not (obstacle or stepping):
             kind, vectors = journal.WITH_ADJOINTS, 1 + len(model.output_names)
+        elif model.why_not_projectable():
+            kind, vectors = journal.WITH_STATE, 1
         samples = case.samples
         solves = min(samples.train, MOST_STATES) + case.solve_count - samples.train - samples.test
         size = 8 * model.unknowns * (vectors * solves + min(samples.test, TESTED_FIELDS))

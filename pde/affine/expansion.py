@@ -46,6 +46,12 @@ class AffineSystem:
     # Rows (output, i, j, k, v) add v θᵢθⱼ/θₖ to an output: the work of condensed unknowns.
     quotients: Array | None = None
 
+    @property
+    def is_saddle_point(self) -> bool:
+        """Whether some unknown is absent from its own equation, as a pressure can be."""
+        diagonals = [matrix.diagonal() for matrix in self.matrices(self.operator).values()]
+        return not np.any(diagonals, axis=0).all()
+
     def weights(self, x: Array) -> Array:
         """θ at the inputs x."""
         return np.concatenate(([1.0], x, x[self.pairs[:, 0]] * x[self.pairs[:, 1]]))

@@ -133,7 +133,7 @@ class RichModel(FullModel, Protocol):
         """Why a reduced basis cannot predict the outputs, or None if it can."""
 
     def why_not_projectable(self) -> str | None:
-        """Why a reduced basis cannot even predict the solution, or None if it can."""
+        """Why the problem has no `linear_equations`, or None if it has."""
 
     def can_linearise(self) -> bool:
         """Whether `linear_equations` can be had `about` a state."""

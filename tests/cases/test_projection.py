@@ -253,13 +253,15 @@ def test_a_derived_field_cannot_use_the_step_before():
         rising(lambda u, before, _: u - before)
 
 
-def test_a_saddle_points_pressure_is_determined():
+@pytest.mark.parametrize("is_affine", [False, True])
+def test_a_saddle_points_pressure_is_determined(is_affine):
     square = mesh.create_unit_square(MPI.COMM_SELF, 8, 8)
     elements = [element("P", "triangle", 2, shape=(2,)), element("P", "triangle", 1)]
     space = fem.functionspace(square, mixed_element(elements))
     state, (v, q), x = fem.Function(space), ufl.TestFunctions(space), ufl.SpatialCoordinate(square)
     (u, p), a, b = ufl.split(state), fem.Constant(square, 1.0), fem.Constant(square, 1.0)
-    viscous = ufl.exp(a * x[0]) * ufl.inner(ufl.grad(u), ufl.grad(v)) + b * ufl.dot(u, v)
+    viscosity = 1 + a * x[0] if is_affine else ufl.exp(a * x[0])
+    viscous = viscosity * ufl.inner(ufl.grad(u), ufl.grad(v)) + b * ufl.dot(u, v)
     residual = (viscous - p * ufl.div(v) - q * ufl.div(u) - x[1] * v[0]) * ufl.dx
     velocities = space.sub(0).collapse()[0]
     walls = fem.locate_dofs_geometrical((space.sub(0), velocities), lambda x: x[1] % 1 == 0)

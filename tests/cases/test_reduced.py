@@ -186,3 +186,27 @@ def test_a_search_takes_a_light_model_only_if_it_is_accurate_enough(enough, meth
     assert options.find_model("case.toml", for_search=True)[0].method == method
     with extending("case.toml", "runs/case", for_search=True) as add:
         assert add(np.array([[1.5, 1.5]])).method == method
+
+
+def test_an_affine_form_with_jumps_between_cells_still_gets_a_reduced_basis():
+    script = """
+        import ufl
+        from dolfinx import fem, mesh
+        from gradfold.pde import Problem
+
+        def build(comm):
+            line = mesh.create_unit_interval(comm, 8)
+            space = fem.functionspace(line, ("DG", 0))
+            u, v, k = fem.Function(space), ufl.TestFunction(space), fem.Constant(line, 1.0)
+            exchange = k * ufl.jump(u) * ufl.jump(v) * ufl.dS
+            residual = exchange + u * v * ufl.ds - v * ufl.dx
+            return Problem(residual, u, {"k": k}, {"mean": u * ufl.dx})
+    """
+    text = """
+        problem.python = "cells.py:build"
+        inputs.k = { law = "uniform", low = 1, high = 9 }
+        samples = { train = 12, test = 5 }
+        surrogates.reduced.method = "reduced-basis"
+    """
+    write("cells.py", script)
+    assert cases.run(write("case.toml", text)).surrogates["reduced"].outputs["mean"].rl2 < 1e-6
