@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import cache
 from typing import Any, NoReturn
 
@@ -61,6 +62,35 @@ def _end_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)
+
+
+def follow(coordinator: int) -> None:
+    """Ends this rank once the process that started the job has gone.
+
+    Any mpiexec and agent between the two are killed, since they might hang with the other ranks
+    alive. Without those, the sign is the end of our standard input, which the coordinator holds.
+    """
+    import psutil
+
+    lifeline, ancestors = os.dup(0), psutil.Process().parents()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    # Windows has no mpiexec of ours, and goes on naming a parent that has ended.
+    pids = [process.pid for process in ancestors if psutil.POSIX]
+    between = ancestors[: pids.index(coordinator)] if coordinator in pids else []
+
+    def watch() -> None:
+        if between:
+            with suppress(psutil.NoSuchProcess):
+                while between[-1].ppid() == coordinator:
+                    time.sleep(0.1)
+        else:
+            os.read(lifeline, 1)
+        for process in reversed(between):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @cache

@@ -154,6 +154,7 @@ def _posted(folder: RunFolder, orders: Orders, points: Array) -> Iterator[Job]:
 def _spawn(job: Job, ranks: int, log: Path, modules: tuple[str, ...]) -> None:
     """Even one rank is a process of its own: a solver that crashes cannot take us with it."""
     command = [sys.executable, "-m", "gradfold.cases.generation.worker", str(job.path), str(ranks)]
+    command.append(str(os.getpid()))
     environment = launcher.own_environment() | launcher.one_thread() | launcher.ON_THIS_MACHINE
     environment["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), environment.get("PATH", "")]

@@ -1,10 +1,8 @@
 """A rank's work: take points, solve them, write each down. Never loads torch."""
 
 import json
-import os
 import signal
 import sys
-import threading
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -194,23 +192,11 @@ def work(job: Job, world: Any, speak: bool) -> None:
         launcher.wait_for_all(world)
 
 
-def _follow_parent() -> None:
-    """The coordinator holds our standard input open for as long as it lives."""
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def main(job: str, ranks: str) -> None:
+def main(job: str, ranks: str, coordinator: str) -> None:
     """The entry point of a worker that the coordinator starts."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # all that is solved is written already
     if launcher.is_root():
-        _follow_parent()
+        launcher.follow(int(coordinator))
     try:
         world = launcher.world() if int(ranks) > 1 else None
     except ValueError as error:

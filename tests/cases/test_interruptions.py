@@ -18,6 +18,12 @@ from gradfold.cases import generate
 from gradfold.cases.store.journal import JournalWriter, Ledger
 
 
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("own_launcher", [False, True])
 def test_a_stopped_job_carries_on_to_the_same_data(stop, own_launcher):
@@ -33,9 +39,7 @@ def test_a_stopped_job_carries_on_to_the_same_data(stop, own_launcher):
     family = psutil.Process(job.pid).children(recursive=True)
     job.send_signal(stop)
     assert "Traceback" not in job.communicate(timeout=120)[0]
-    wait_until(
-        lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in family)
-    )
+    wait_until(lambda: all(map(has_ended, family)))
     wait_until(lambda: not FOLDER.is_solving())  # a zombie keeps its lock until its threads end
     assert not (FOLDER / "train.npz").exists()
     HOLD.unlink()
@@ -54,6 +58,17 @@ def test_ranks_end_if_the_launchers_agent_is_killed(own_launcher):
     psutil.Process(job.pid).children(recursive=True)[-1].parent().kill()
     assert "Traceback" not in job.communicate(timeout=120)[0] and job.returncode
     wait_until(lambda: not FOLDER.is_solving())
+
+
+def test_a_killed_job_leaves_no_process_even_if_its_launcher_hangs():
+    HOLD.touch()
+    job = start("generate", script_case(train=40), "-n", 2)
+    wait_until(some_are_solved)
+    family = psutil.Process(job.pid).children(recursive=True)
+    family[0].suspend()  # mpiexec
+    job.kill()
+    job.communicate(timeout=120)
+    wait_until(lambda: all(map(has_ended, family)))
 
 
 @pytest.mark.parametrize("room", [2000, 9000])
