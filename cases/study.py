@@ -141,14 +141,14 @@ def run(
 
 @contextmanager
 def extending(
-    case: PathLike, out: PathLike, ranks: int = 1, for_search: bool = False
+    case: PathLike, out: PathLike, ranks: int = 1
 ) -> Iterator[Callable[[Array], Surrogate]]:
     """Yields a function that solves at more points, trains again, and returns the best model.
 
     The solves stay in the run folder. If there were any, the report is written anew at the end.
     """
     request, resources = Request.of_case(case, out), Resources.asked(ranks, 1, None, False)
-    open_study, folder = _opener(request), request.folder
+    open_study = _opener(request)
     studies: list[Study] = []
     with ExitStack() as stack:
 
@@ -159,12 +159,7 @@ def extending(
             coordinator.generate(request.case, request.folder, resources)
             studies.append(open_study())
             metrics = _fit(request, studies[-1])
-            best = (
-                metrics.best_for_search(folder)
-                if for_search
-                else metrics.best_of(metrics.surrogates)
-            )
-            return load(folder.model(best))
+            return load(request.folder.model(metrics.best_of(metrics.surrogates)))
 
         yield add
         if studies:

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 CaseName = Annotated[
     str, Argument(metavar="CASE", help="A TOML case file, or a bundled case's name.")
 ]
+FAR_HEAVIER = 10  # times the products that one prediction takes
+ENOUGH_FOR_A_SEARCH = 0.1  # per cent of the spread
+
 ModelName = Annotated[
     str,
     Argument(metavar="MODEL", help="A model file; or a run folder or a case, for its best model."),
@@ -95,10 +98,14 @@ def find_model(
         raise ValueError(f"{folder.path} has no trained model. Use `gradfold train` first.")
     if staleness := why_stale(folder, name):
         raise ValueError(staleness)
-    if for_search and (light := metrics.best_for_search(folder)) != best:
-        say(f"Using {light}, which is accurate enough and far quicker than {folder.model(best)}.")
-        best = light
     model = load(folder.model(best))
+    if for_search and (learned := metrics.best_learned) != best:
+        light = load(folder.model(learned))
+        is_far_lighter = FAR_HEAVIER * light.whole.products < model.whole.products
+        if is_far_lighter and light.expected_error_of_spread.max() < ENOUGH_FOR_A_SEARCH:
+            heavy = folder.model(best)
+            say(f"Using {learned}, which is accurate enough and far quicker than {heavy}.")
+            model, best = light, learned
     if with_field and (other := metrics.best_field) and other != best:
         field = load(folder.model(other)).extra(FieldModel)
         model = replace(model, extras=(*filter(None, [field]), *model.extras))

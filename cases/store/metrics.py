@@ -10,9 +10,6 @@ from .folder import RunFolder
 
 FILE = "metrics.json"
 
-FAR_HEAVIER = 10  # times the products that one prediction takes
-ENOUGH_FOR_A_SEARCH = 0.1  # per cent of the spread
-
 
 class _Part(BaseModel):
     # A key that a later release has added survives when this one writes the file again.
@@ -126,16 +123,6 @@ class Metrics(_Part):
     def best_of(self, names: Iterable[str]) -> str:
         """The surrogate that expects the least error."""
         return min(names, key=lambda name: self.surrogates[name].expected)
-
-    def best_for_search(self, folder: RunFolder) -> str:
-        """The best learned one if it is accurate enough and far quicker, or else the best."""
-        from gradfold.surrogate import load
-
-        best, learned = self.best_of(self.surrogates), self.best_learned
-        heavy, light = (load(folder.model(name)) for name in (best, learned))
-        is_far_lighter = FAR_HEAVIER * light.whole.products < heavy.whole.products
-        is_enough = light.expected_error_of_spread.max() < ENOUGH_FOR_A_SEARCH
-        return learned if is_far_lighter and is_enough else best
 
     @property
     def best_field(self) -> str | None:

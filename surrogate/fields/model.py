@@ -130,6 +130,9 @@ class FieldModel(Stored, tag="FieldModel"):
         by_step = (self.solutions(x, step) for step in shares)
         for point, *solutions in zip(x, *by_step, strict=True):
             ends = [self.named(point, *pair) for pair in zip(solutions, shares, strict=True)]
+            if len(ends) == 1:
+                yield ends[0]
+                continue
             fields = {
                 name: np.average([end.fields[name] for end in ends], 0, [*shares.values()])
                 for name in ends[0].fields

@@ -8,6 +8,7 @@ from support import box_mesh, cli, simulator_of, write
 
 from gradfold import cases
 from gradfold.cases.cli import options
+from gradfold.cases.cli.answers.optimum import _retrained
 from gradfold.cases.study import extending
 from gradfold.pde import thermal_block
 from gradfold.surrogate import (
@@ -180,12 +181,12 @@ def test_a_search_takes_a_light_model_only_if_it_is_accurate_enough(enough, meth
         surrogates = { a.method = "active-subspace", b.method = "reduced-basis" }
     """
     cases.run(write("case.toml", text))
-    monkeypatch.setattr("gradfold.cases.store.metrics.FAR_HEAVIER", 0)
-    monkeypatch.setattr("gradfold.cases.store.metrics.ENOUGH_FOR_A_SEARCH", enough)
+    monkeypatch.setattr(options, "FAR_HEAVIER", 0)
+    monkeypatch.setattr(options, "ENOUGH_FOR_A_SEARCH", enough)
     assert options.find_model("case.toml")[0].method == "reduced-basis"
     assert options.find_model("case.toml", for_search=True)[0].method == method
-    with extending("case.toml", "runs/case", for_search=True) as add:
-        assert add(np.array([[1.5, 1.5]])).method == method
+    with extending("case.toml", "runs/case") as add:
+        assert _retrained("case.toml", add, np.array([[1.5, 1.5]])).method == method
 
 
 def test_an_affine_form_with_jumps_between_cells_still_gets_a_reduced_basis():

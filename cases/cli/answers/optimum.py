@@ -1,6 +1,7 @@
 """`gradfold optimise`: the best design."""
 
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -15,9 +16,9 @@ from .where import Where, limits_in
 
 if TYPE_CHECKING:
     from gradfold.surrogate import Surrogate
-    from gradfold.surrogate.toolkit import Optimum, Role
+    from gradfold.surrogate.toolkit import Array, Optimum, Role
 
-    from ...refining import Confirmation
+    from ...refining import AddSolves, Confirmation
 
 DOUBTFUL = 2  # times the chance that a limit may have: past it, its interval is too wide to sign
 
@@ -75,12 +76,9 @@ def optimise(
         if (solve := solves.solver(surrogate)) is None:
             found = search(surrogate)
         else:
-            with (
-                solves.adding("optimise", for_search=True)
-                if solves.can_add
-                else nullcontext() as add
-            ):
-                surrogate, found, check = confirm(surrogate, search, solve, add)
+            with solves.adding("optimise") if solves.can_add else nullcontext() as add:
+                retrain = partial(_retrained, model, add) if add else None
+                surrogate, found, check = confirm(surrogate, search, solve, retrain)
         answer |= _show_design(surrogate, found) | _show_outputs(surrogate, found, check)
         _show_limits(found, reliability)
         answer |= {"limits": [*map(chance_keys, found.limits)], "confirmed": None}
@@ -89,6 +87,12 @@ def optimise(
             answer |= show_confirmation(surrogate, check, places)
         answer |= {"failure_share": found.failure_share, **trust_keys(surrogate)}
         show_trust(surrogate, found.failure_share, "The search kept to where solves succeed.")
+
+
+def _retrained(name: str, add: AddSolves, points: Array) -> Surrogate:
+    """The model to search with, once these solves are added."""
+    add(points)
+    return find_model(name, for_search=True)[0]
 
 
 def _roles(design: list[str], uncertain: list[str]) -> dict[str, Role]:

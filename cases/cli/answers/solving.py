@@ -67,7 +67,7 @@ class Solves:
         return not changes(self.folder.read("run.json")["identity"], identity_of(self._case))
 
     @contextmanager
-    def adding(self, wanted_by: str, for_search: bool = False) -> Iterator[AddSolves]:
+    def adding(self, wanted_by: str) -> Iterator[AddSolves]:
         """Yields what adds solves to the run, and trains again."""
         from ...study import extending
 
@@ -76,7 +76,7 @@ class Solves:
                 f"{wanted_by} adds true solves to a case's run. Give the case as MODEL; or its run "
                 "folder, with --case. For an outside solver, see `gradfold suggest --limit`."
             )
-        with extending(self.name, self.folder.path, self.ranks, for_search) as add:
+        with extending(self.name, self.folder.path, self.ranks) as add:
             yield add
 
 
