@@ -3,6 +3,7 @@
 import json
 import logging
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import meshio
@@ -13,6 +14,8 @@ from support import box_mesh, cli, simulator_of, write
 
 from gradfold import cases
 from gradfold import surrogate as gs
+from gradfold.cases.cli.answers.fields import show_field_errors
+from gradfold.cases.console import collected_warnings
 from gradfold.cases.generation import keeping
 from gradfold.cases.spec.loading import read_case
 from gradfold.pde.adjoint import general
@@ -201,3 +204,11 @@ def test_modes_come_out_the_same_from_many_small_blocks(monkeypatch):
     assert len([*blocks()]) == 4
     assert_allclose(sizes, expected)
     assert_allclose(np.abs(snapshots.mixed(blocks, mixtures) @ modes.T), np.eye(11), atol=1e-10)
+
+
+@pytest.mark.parametrize(("error", "is_useless"), [(3.0, False), (150.0, True), (np.nan, True)])
+def test_a_useless_field_is_warned_of(error, is_useless):
+    field = SimpleNamespace(times=None, expected=[("pressure", error, 1.0)])
+    with collected_warnings() as warnings:
+        show_field_errors(field)
+    assert any("Do not use it" in text for text in warnings) == is_useless

@@ -16,6 +16,7 @@ from gradfold.surrogate.maps.network import Network, Perturbed
 from gradfold.surrogate.methods.base import Features
 from gradfold.surrogate.methods.flows import FlowShape
 from gradfold.surrogate.methods.flows.false_minima import calls_for
+from gradfold.surrogate.settings import Context
 from gradfold.surrogate.training.devices import on_device
 from gradfold.surrogate.training.losses import (
     feature_space_loss,
@@ -272,3 +273,20 @@ def test_random_probes_stand_in_for_the_jacobian_of_many_inputs():
     samples = gs.Samples(x, np.tanh(x @ slope), slope / np.cosh(x @ slope)[:, None] ** 2)
     model = gs.fit(samples, gs.Drills(steps=200, starts=1), inputs=law)
     assert abs(np.corrcoef(model.features(new)[:, 0], new @ slope)[0, 1]) > 0.95
+
+
+def test_an_autoencoders_probes_give_its_exact_loss_on_average(monkeypatch):
+    method, rng = gs.Autoencoder(), np.random.default_rng(0)
+    x, model = rng.normal(size=(200, 70)), batch_of([method.start(70, rng)])
+
+    def loss():
+        context = Context(np.random.default_rng(1), "cpu")
+        training = method.descent(
+            method.losses, model, x[None], np.empty((0, 1, *x.shape)), context, 1
+        )
+        training._draw()
+        return training.losses()
+
+    probed = loss()
+    monkeypatch.setattr("gradfold.surrogate.training.losses.MOST_EXACT_INPUTS", 70)
+    assert loss() != probed and loss() == pytest.approx(probed, abs=0.003)
