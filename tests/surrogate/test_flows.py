@@ -185,9 +185,15 @@ def errors_on(function, inputs, samples, sets=3, **settings):
     return np.array([np.std(m.predict(x)[:, 0] - function(x)) for m in models]) / function(x).std()
 
 
-@pytest.mark.parametrize(("loss", "bound"), [("input-space", 0.1), ("feature-space", 0.4)])
-def test_a_guided_start_finds_a_feature_with_a_critical_point(loss, bound):
-    assert errors_on(radial, 6, 250, loss=loss, augment=2, repair=False).max() < bound
+def test_a_guided_start_finds_a_feature_with_a_critical_point():
+    assert errors_on(radial, 6, 250, augment=2, repair=False).max() < 0.1
+
+
+def test_a_guided_start_serves_the_feature_space_loss_too():
+    # This loss needs a larger flow here. At the default size, rounding decides the outcome.
+    settings = {"loss": "feature-space", "layers": 6, "width": 8, "augment": 2, "repair": False}
+    assert errors_on(radial, 6, 250, **settings).max() < 0.3
+    assert errors_on(radial, 6, 250, guide="none", **settings).mean() > 0.3
 
 
 def test_the_output_guides_where_no_sum_of_polynomials_does():
